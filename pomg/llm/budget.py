@@ -1,0 +1,109 @@
+"""Limits on calls, tokens and money that hold across threads and processes."""
+
+import json
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from filelock import FileLock
+
+from pomg.kernel.errors import PomgError
+
+_IN_MEMORY = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What requests cost. Replies that come from the store cost nothing."""
+
+    calls: int = 0
+    tokens: int = 0
+    money: float = 0.0
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(self.calls + other.calls, self.tokens + other.tokens, self.money + other.money)
+
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(self.calls - other.calls, self.tokens - other.tokens, self.money - other.money)
+
+    def __str__(self) -> str:
+        money = f", costing {self.money:.4g}" if self.money else ""
+        return f"{self.calls:,} calls and {self.tokens:,} tokens{money}"
+
+
+class BudgetSpent(PomgError):
+    """The next request might pass a limit. Every reply so far is in the store."""
+
+
+@dataclass
+class Budget:
+    """Limits, each optional. Processes that name the same `ledger` file share them.
+
+    A request reserves the most that it can cost before it is sent, and is then settled at what it
+    did cost, so requests in flight cannot pass a limit together.
+    """
+
+    calls: int | None = None
+    tokens: int | None = None
+    money: float | None = None
+    ledger: str | Path | None = None
+    _spent: list[Usage] = field(default_factory=lambda: [Usage()], init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        for unit in ("calls", "tokens", "money"):
+            limit = getattr(self, unit)
+            if limit is not None and not (isinstance(limit, int | float) and limit >= 0):
+                raise PomgError(f"The budget of {unit} is {limit!r}.", "Give a number, 0 or more.")
+
+    @contextmanager
+    def account(self) -> Iterator[list[Usage]]:
+        """Hold the total spent, as the one item of a list, while no one else can.
+
+        Override this to keep the total elsewhere, such as on a cluster's scheduler.
+        """
+        if self.ledger is None:
+            with _IN_MEMORY:
+                yield self._spent
+            return
+        path = Path(self.ledger)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{path}.lock"):
+            total = [Usage(**json.loads(path.read_text())) if path.exists() else Usage()]
+            yield total
+            draft = Path(f"{path}.new")
+            draft.write_text(json.dumps(asdict(total[0])))
+            draft.replace(path)
+
+    @property
+    def spent(self) -> Usage:
+        with self.account() as total:
+            return total[0]
+
+    def reserve(self, costs: Sequence[Usage]) -> int:
+        """Reserve as many of `costs` as fit, from the first. Raise if not even one does."""
+        with self.account() as total:
+            for granted, cost in enumerate(costs):
+                if unit := self._passed(total[0] + cost):
+                    if granted:
+                        return granted
+                    raise BudgetSpent(
+                        f"The budget of {getattr(self, unit):,} ({unit}) does not cover the next "
+                        f"request, after {total[0]}.",
+                        "Raise it and run again: every reply so far is stored and costs nothing.",
+                    )
+                total[0] += cost
+        return len(costs)
+
+    def charge(self, usage: Usage) -> None:
+        """Add to what was spent, or give back what was reserved and not used."""
+        with self.account() as total:
+            total[0] += usage
+
+    def _passed(self, usage: Usage) -> str:
+        for unit, used in asdict(usage).items():
+            limit = getattr(self, unit)
+            if limit is not None and used > limit:
+                return unit
+        return ""

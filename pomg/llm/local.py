@@ -1,0 +1,311 @@
+"""Models that run in this process, with transformers and torch."""
+
+import base64
+import hashlib
+import os
+import random
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+from threading import RLock
+from typing import Any
+
+import torch
+import transformers
+from huggingface_hub import hf_hub_download
+from jinja2 import TemplateError
+
+from pomg.kernel.errors import PomgError
+from pomg.llm.requests import (
+    GARBAGE,
+    TOO_LONG,
+    Embed,
+    Reply,
+    Request,
+    Score,
+    Write,
+    messages,
+    written,
+)
+from pomg.llm.tree import Plain, Tree, reader
+
+# Raise this when a change here alters replies, so that stored ones are not mistaken for new ones.
+METHOD = 1
+
+# Tokenizers and the tree keep state, and a live page runs its branches in threads.
+_BUSY = RLock()
+
+
+class Local:
+    batch = 16
+    concurrency = 1
+
+    def __init__(self, name: str, revision: str, precision: str, context: int) -> None:
+        self.name, self.context = name, context
+        self.device = _device()
+        self.precision = _best_precision(self.device) if precision == "auto" else precision
+        self.commit = _commit(name, revision)
+        self.identity = {
+            "model": name,
+            "revision": self.commit,
+            "precision": self.precision,
+            "context": context,
+            "method": METHOD,
+        }
+
+    def score(self, requests: Sequence[Score]) -> list[Reply]:
+        if self._config.is_encoder_decoder:
+            raise PomgError(f"{self.name} cannot score options.", "Name a chat model.")
+        with _BUSY, torch.inference_mode():
+            encoded = {r: self._options(r) for r in requests if self.fits(r)}
+            needs = [
+                (tokens[:-1], len(tokens) - start)
+                for start, options in encoded.values()
+                for tokens in options
+            ]
+            logits = iter(self._read(needs))
+            replies = {}
+            for request, (start, options) in encoded.items():
+                scores = _option_scores(
+                    [t[start:] for t in options], [next(logits) for _ in options]
+                )
+                broken = scores.isnan().any()
+                value = None if broken else [round(s, 5) for s in scores.clamp(min=-1e4).tolist()]
+                replies[request] = Reply(value, GARBAGE if broken else "", start)
+        return [replies.get(request, Reply(failure=TOO_LONG)) for request in requests]
+
+    def generate(self, requests: Sequence[Write]) -> list[Reply]:
+        with _BUSY, torch.inference_mode():
+            drafts = {r: _Draft(r, self._encode(r)) for r in requests if self.fits(r)}
+            if drafts:
+                write = self._translate if self._config.is_encoder_decoder else self._continue
+                write(list(drafts.values()))
+        return [drafts[r].reply() if r in drafts else Reply(failure=TOO_LONG) for r in requests]
+
+    def embed(self, requests: Sequence[Embed]) -> list[Reply]:
+        """The mean of the last layer over the tokens, as most sentence-transformers models use."""
+        with _BUSY, torch.inference_mode():
+            inputs = self._tokenizer(
+                [request.prompt for request in requests],
+                padding=True,
+                truncation=True,
+                max_length=self._limit,
+                return_tensors="pt",
+            ).to(self.device)
+            mask = inputs["attention_mask"]
+            sums = (self._encoder(**inputs).last_hidden_state.float() * mask[..., None]).sum(1)
+            vectors = torch.nn.functional.normalize(sums).cpu().numpy().astype("<f4")
+        return [
+            Reply(base64.b64encode(vector.tobytes()).decode(), tokens_in=max(1, tokens))
+            for vector, tokens in zip(vectors, mask.sum(1).tolist(), strict=True)
+        ]
+
+    def size(self, request: Request) -> tuple[int, int]:
+        tokens = len(self._encode(request))
+        return tokens, tokens
+
+    def fits(self, request: Request) -> bool:
+        if isinstance(request, Embed):
+            return True
+        if isinstance(request, Score):
+            return len(self._encode(request, max(request.options, key=len))) <= self._limit
+        reply = 0 if self._config.is_encoder_decoder else request.max_tokens
+        return len(self._encode(request)) + reply <= self._limit
+
+    def text(self, request: Score | Write, answer: str = "") -> str:
+        """The request as the model reads it, in its chat format if it has one."""
+        chat = [m | {"content": self._defuse(m["content"])} for m in messages(request)]
+        whole = "\n\n".join(message["content"] for message in chat)
+        start = self._defuse(request.lead + answer)
+        if not self._tokenizer.chat_template:
+            return f"{whole}\n{start}" if start else whole
+        options = {"tokenize": False, "add_generation_prompt": True, "enable_thinking": False}
+        try:
+            return self._tokenizer.apply_chat_template(chat, **options) + start
+        except TemplateError:  # some formats have no system message
+            chat = [{"role": "user", "content": whole}]
+            return self._tokenizer.apply_chat_template(chat, **options) + start
+
+    def _defuse(self, text: str) -> str:
+        """Break up control tokens, so that a post cannot end the user's turn and begin another."""
+        for token in self._control_tokens:
+            text = text.replace(token, f"{token[0]} {token[1:]}")
+        return text
+
+    def _encode(self, request: Request, answer: str = "") -> list[int]:
+        with _BUSY:
+            text = request.prompt if isinstance(request, Embed) else self.text(request, answer)
+            plain = not self._tokenizer.chat_template
+            return self._tokenizer(text, add_special_tokens=plain, verbose=False)["input_ids"]
+
+    def _options(self, request: Score) -> tuple[int, list[list[int]]]:
+        """Where the options start, and the tokens of the prompt with each.
+
+        They are tokenized together because a token can span the seam.
+        """
+        options = [self._encode(request, option) for option in request.options]
+        return len(os.path.commonprefix([self._encode(request), *options])), options
+
+    def _read(self, needs: list) -> list[torch.Tensor]:
+        if not needs:
+            return []
+        self._reader.trim()
+        return self._reader.logits(needs)
+
+    def _continue(self, drafts: list["_Draft"]) -> None:
+        self._reader.trim()
+        ends = self._ends(self._reader.model)
+        while drafts := [draft for draft in drafts if not draft.done]:
+            logits = self._reader.logits([(draft.prompt + draft.tokens, 1) for draft in drafts])
+            for draft, row in zip(drafts, logits, strict=True):
+                draft.extend(row[0], self._tokenizer, ends)
+
+    def _translate(self, drafts: list["_Draft"]) -> None:
+        model, ends = self._seq2seq, self._ends(self._seq2seq)
+        padded = self._tokenizer.pad({"input_ids": [d.prompt for d in drafts]}, return_tensors="pt")
+        inputs = padded.to(self.device)
+        state = {"encoder_outputs": model.get_encoder()(**inputs), "use_cache": True}
+        last = [[model.generation_config.decoder_start_token_id]] * len(drafts)
+        while not all(draft.done for draft in drafts):
+            ids = torch.tensor(last, device=self.device)
+            output = model(attention_mask=inputs["attention_mask"], decoder_input_ids=ids, **state)
+            state["cache"] = output.cache
+            for draft, row in zip(drafts, output.logits[:, -1].float().cpu(), strict=True):
+                if not draft.done:
+                    draft.extend(row, self._tokenizer, ends)
+            last = [draft.tokens[-1:] for draft in drafts]
+
+    def _ends(self, model: Any) -> set[int]:
+        ends = model.generation_config.eos_token_id
+        return {*(ends if isinstance(ends, list) else [ends]), self._tokenizer.eos_token_id}
+
+    @cached_property
+    def _limit(self) -> int:
+        positions = getattr(self._config.get_text_config(), "max_position_embeddings", 0)
+        return min(filter(None, (self.context, positions, self._tokenizer.model_max_length, 2**20)))
+
+    @cached_property
+    def _control_tokens(self) -> list[str]:
+        return [t.content for t in self._tokenizer.added_tokens_decoder.values() if t.special]
+
+    @cached_property
+    def _config(self) -> Any:
+        return self._load(transformers.AutoConfig)
+
+    @cached_property
+    def _tokenizer(self) -> Any:
+        return self._load(transformers.AutoTokenizer)
+
+    @cached_property
+    def _reader(self) -> Tree | Plain:
+        if type(self._config) in transformers.MODEL_FOR_MASKED_LM_MAPPING:
+            raise PomgError(f"{self.name} is an encoder and cannot write.", "Name a chat model.")
+        return reader(self._weights(transformers.AutoModelForCausalLM))
+
+    @cached_property
+    def _seq2seq(self) -> Any:
+        return self._weights(transformers.AutoModelForSeq2SeqLM)
+
+    @cached_property
+    def _encoder(self) -> Any:
+        return self._weights(transformers.AutoModel)
+
+    def _weights(self, kind: Any) -> Any:
+        transformers.logging.disable_progress_bar()
+        return self._load(kind, dtype=getattr(torch, self.precision)).to(self.device).eval()
+
+    def _load(self, kind: Any, **options: Any) -> Any:
+        revision = None if Path(self.name).is_dir() else self.commit
+        try:
+            return kind.from_pretrained(
+                self.name, revision=revision, trust_remote_code=False, **options
+            )
+        except (OSError, ValueError) as error:
+            raise _unavailable(self.name, error) from error
+
+
+class _Draft:
+    """A text being written. It draws from its own seed, so its batch cannot change its luck."""
+
+    def __init__(self, request: Write, prompt: list[int]) -> None:
+        self.request, self.prompt = request, prompt
+        self.tokens: list[int] = []
+        self.text = ""
+        self.ended = self.done = False
+        self.luck = random.Random(request.seed)
+
+    def extend(self, logits: torch.Tensor, tokenizer: Any, ends: set[int]) -> None:
+        request = self.request
+        if request.temperature:
+            cumulative = (logits.double() / request.temperature).softmax(0).cumsum(0)
+            token = int(torch.searchsorted(cumulative, cumulative[-1] * self.luck.random()))
+        else:
+            token = int(logits.argmax())
+        self.tokens.append(token)
+        self.text = tokenizer.decode(self.tokens, skip_special_tokens=True)
+        self.ended = token in ends or any(stop in self.text.lstrip() for stop in request.stop)
+        self.done = self.ended or len(self.tokens) >= request.max_tokens
+
+    def reply(self) -> Reply:
+        return written(self.text, self.request, self.ended, len(self.prompt), len(self.tokens))
+
+
+def _option_scores(options: list[list[int]], logits: list[torch.Tensor]) -> torch.Tensor:
+    """The log probability of each option's tokens.
+
+    An option that starts another ("1" and "10") does not get the share that goes on to the other.
+    """
+    steps = [
+        rows.log_softmax(1)[range(len(tokens)), tokens].double()
+        for tokens, rows in zip(options, logits, strict=True)
+    ]
+    scores = []
+    for tokens, own in zip(options, steps, strict=True):
+        n = len(tokens)
+        onward = {
+            other[n]: float(theirs[n].exp())
+            for other, theirs in zip(options, steps, strict=True)
+            if len(other) > n and other[:n] == tokens
+        }
+        scores.append(own.sum() + torch.tensor(max(1 - sum(onward.values()), 1e-9)).log())
+    return torch.stack(scores)
+
+
+@lru_cache(maxsize=4)
+def load(name: str, revision: str, precision: str, context: int) -> Local:
+    """The back end for these settings. Weights load when they are first needed."""
+    return Local(name, revision, precision, context)
+
+
+def _device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def _best_precision(device: str) -> str:
+    if device == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return "bfloat16" if native else "float32"
+
+
+def _commit(name: str, revision: str) -> str:
+    """The commit that a name stands for now; for a folder, a stamp of its files."""
+    if Path(name).is_dir():
+        files = [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in Path(name).iterdir()]
+        return hashlib.sha256(repr(sorted(files)).encode()).hexdigest()[:40]
+    try:
+        return Path(hf_hub_download(name, "config.json", revision=revision or None)).parent.name
+    except Exception as error:  # the hub's errors have no common base
+        raise _unavailable(name, error) from error
+
+
+def _unavailable(name: str, error: Exception) -> PomgError:
+    reason = str(error).strip().partition("\n")[0]
+    return PomgError(
+        f"The model {name!r} cannot be loaded ({reason})",
+        "Check its name on huggingface.co (as in HuggingFaceTB/SmolLM2-360M-Instruct), set "
+        "HF_TOKEN if it is gated, or name a folder. For a model on a server, add server=ADDRESS.",
+    )

@@ -1,0 +1,164 @@
+"""A model by name, whose every reply goes through the store, the budget and the open sessions."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from importlib.util import find_spec
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+
+from pomg.kernel.errors import PomgError, unknown
+from pomg.llm.fetch import fetch, placeholders
+from pomg.llm.requests import Backend, Embed, Reply, Request, Score, Write
+from pomg.llm.session import MissingReply, recall, remember, sessions, setting
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+PRECISIONS = ("auto", "float32", "bfloat16", "float16")
+
+
+@dataclass(frozen=True)
+class Model:
+    """A Hugging Face model, a folder that holds one, or a model on an OpenAI-compatible server.
+
+    Attributes:
+        model: Its name or folder.
+        server: The server's address, such as http://localhost:8000/v1. Empty runs it here.
+        revision: A branch or commit. On a server, a label to change when its weights change.
+        precision: Of a local model. "auto" is bfloat16 where the hardware has it, else float32.
+        context: The most tokens of prompt and reply, if fewer than the model allows.
+        concurrency: Requests to the server at once, from each process.
+        timeout: Seconds to wait for the server's reply.
+        retries: Further tries after a time-out, a 429, a server error or a malformed reply.
+        price_in: The price of a million prompt tokens.
+        price_out: The price of a million reply tokens.
+    """
+
+    model: str = DEFAULT_MODEL
+    server: str = ""
+    revision: str = ""
+    precision: str = "auto"
+    context: int = 0
+    concurrency: int = 8
+    timeout: float = 60.0
+    retries: int = 4
+    price_in: float = 0.0
+    price_out: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.precision not in PRECISIONS:
+            raise unknown("precision", self.precision, PRECISIONS)
+        least = {"context": 0, "concurrency": 1, "timeout": 0.001, "retries": 0}
+        for name, low in (least | {"price_in": 0, "price_out": 0}).items():
+            if not getattr(self, name) >= low:
+                raise PomgError(f"{name} is {getattr(self, name)}.", f"Give {low} or more.")
+        address = urlsplit(self.server)
+        if "@" in address.netloc or address.query:
+            raise PomgError(
+                "The server's address has a password or a query, which records would then hold.",
+                "Give the bare address, and put the key in the variable POMG_API_KEY.",
+            )
+        if self.server and not (address.scheme in ("http", "https") and address.hostname):
+            raise PomgError(
+                f"{self.server!r} is not a server's address.",
+                "Write it like http://localhost:8000/v1.",
+            )
+
+    def score(self, requests: Sequence[Score]) -> list[Reply]:
+        """The log probability of each option, for each request."""
+        return self._ask(requests)
+
+    def generate(self, requests: Sequence[Write]) -> list[Reply]:
+        """A text for each request. Encoder-decoder models, such as translators, work too."""
+        return self._ask(requests)
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """One float32 unit vector per text. A local model reads as much as its context holds."""
+        replies = self._ask([Embed(str(text)) for text in texts])
+        if failure := next((reply.failure for reply in replies if reply.failure), ""):
+            raise PomgError(f"{self.model} gave no embedding: {failure}.", "Run again to retry.")
+        vectors = [np.frombuffer(base64.b64decode(reply.value), "<f4") for reply in replies]
+        return np.stack(vectors) if vectors else np.zeros((0, 0), np.float32)
+
+    def tokens(self, requests: Sequence[Request]) -> list[int]:
+        """The length of each prompt, by the model's tokenizer; for a server, an estimate.
+
+        This loads no weights and is not stored, so keep it out of what a replay must repeat.
+        """
+        return [self.backend.size(request)[0] for request in requests]
+
+    @property
+    def backend(self) -> Backend:
+        if self.server:
+            _require("openai")
+            from pomg.llm.remote import connect
+
+            return connect(
+                self.model,
+                self.server,
+                self.revision,
+                self.context,
+                self.concurrency,
+                self.timeout,
+                self.retries,
+            )
+        _require("torch", "transformers")
+        from pomg.llm.local import load
+
+        return load(self.model, self.revision, self.precision, self.context)
+
+    def _identity(self) -> str:
+        """What the name resolved to. It travels with the replies, as offline nothing resolves."""
+        key = _hash(self.model, self.server, self.revision, self.precision, self.context)
+        identity = recall(key) if setting("offline") else json.dumps(self.backend.identity)
+        if identity is None:
+            raise MissingReply(
+                f"The stored replies hold none from {self.model} with these settings.",
+                "Use the settings of the recorded run, or run online.",
+            )
+        remember({key: identity})
+        return identity
+
+    def _ask(self, requests: Sequence[Request]) -> list[Reply]:
+        if not requests:
+            return []
+        identity = self._identity()
+        keys = {r: _hash(identity, type(r).__name__, vars(r)) for r in dict.fromkeys(requests)}
+        found = {key: text for key in keys.values() if (text := recall(key))}
+        missing = {key: request for request, key in keys.items() if key not in found}
+        asked = 0
+        if missing and setting("offline"):
+            raise MissingReply(
+                f"The stored replies lack {len(missing)} that this run needs, such as the one to "
+                f"{next(iter(missing.values())).prompt[-200:]!r}.",
+                "The run differs from the recorded one. Undo the change, or run online.",
+            )
+        if missing:
+            source = placeholders if setting("dry_run") else fetch
+            fresh, asked = source(self.backend, missing, (self.price_in, self.price_out))
+            found |= fresh
+        remember(found)
+        parsed = {request: Reply.loads(found[key]) for request, key in keys.items()}
+        replies = [parsed[request] for request in requests]
+        for session in sessions():
+            session.requests += len(replies)
+            session.hits += len(replies) - asked
+            session.tokens += sum(reply.tokens_in + reply.tokens_out for reply in replies)
+        return replies
+
+
+def _hash(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+@lru_cache
+def _require(*packages: str) -> None:
+    if missing := [name for name in packages if find_spec(name) is None]:
+        raise PomgError(
+            f"Running a language model needs {' and '.join(missing)}.",
+            "Install the extra: pip install 'pomg[llm]'",
+        )

@@ -1,0 +1,80 @@
+"""The surroundings of model calls: which replies are given, what may be spent, what was used."""
+
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pomg.kernel.errors import PomgError
+from pomg.llm.budget import Budget, Usage
+
+_OPEN: ContextVar[tuple["Session", ...]] = ContextVar("sessions", default=())
+
+
+class MissingReply(PomgError):
+    """An offline run asked for something that its replies do not hold."""
+
+
+@dataclass(eq=False)
+class Session:
+    """Governs and counts every model call made inside `with session:`.
+
+    It can be entered again and again, and sessions nest: each open session counts a call, and the
+    innermost one that has a setting decides it.
+
+    Attributes:
+        given: Replies to use before the store, such as the `replies` of an earlier session.
+        offline: Use `given` alone. No model, store or torch is needed, and a miss is an error.
+        budget: Limits on what is asked of models.
+        store: The reply store's file, if not the default one.
+        progress: Called with (done, total) as new requests are answered. It may raise to stop.
+        dry_run: Ask no model: count what would be asked, and go on with placeholder replies.
+        replies: Every reply used, as text by key. This is what a record carries.
+        requests: How many requests were made, repeats included.
+        hits: How many of those needed no model.
+        tokens: The tokens of all requests, as if none had been a hit.
+        spent: What the others cost.
+    """
+
+    given: Mapping[str, str] = field(default_factory=dict, repr=False)
+    offline: bool = False
+    budget: Budget | None = None
+    store: str | Path | None = None
+    progress: Callable[[int, int], object] | None = None
+    dry_run: bool = False
+    replies: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+    requests: int = field(default=0, init=False)
+    hits: int = field(default=0, init=False)
+    tokens: int = field(default=0, init=False)
+    spent: Usage = field(default=Usage(), init=False)
+
+    def __enter__(self) -> "Session":
+        _OPEN.set((self, *_OPEN.get()))
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _OPEN.set(_OPEN.get()[1:])
+
+
+def sessions() -> list[Session]:
+    """The open sessions, innermost first."""
+    return list(dict.fromkeys(_OPEN.get()))
+
+
+def setting(name: str) -> Any:
+    """The value of a setting in the innermost session that has it, or else None."""
+    return next(filter(None, (getattr(session, name) for session in sessions())), None)
+
+
+def recall(key: str) -> str | None:
+    """The reply that the open sessions have used or were given."""
+    for session in _OPEN.get():
+        if reply := session.replies.get(key) or session.given.get(key):
+            return reply
+    return None
+
+
+def remember(replies: Mapping[str, str]) -> None:
+    for session in sessions():
+        session.replies.update(replies)
