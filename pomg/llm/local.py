@@ -2,10 +2,10 @@
 
 import base64
 import hashlib
-import os
 import random
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
+from itertools import takewhile
 from pathlib import Path
 from threading import RLock
 from typing import Any
@@ -144,7 +144,8 @@ class Local:
         They are tokenized together because a token can span the seam.
         """
         options = [self._encode(request, option) for option in request.options]
-        return len(os.path.commonprefix([self._encode(request), *options])), options
+        columns = zip(self._encode(request), *options, strict=False)
+        return len(list(takewhile(lambda column: len(set(column)) == 1, columns))), options
 
     def _read(self, needs: list) -> list[torch.Tensor]:
         if not needs:
