@@ -1,0 +1,190 @@
+"""Where the table is among a file's rows: titles, header, data, totals and footnotes."""
+
+import math
+from dataclasses import dataclass
+
+from pomg.io import limits
+from pomg.io.cells import fold, is_gap, is_number, number, unguard
+from pomg.io.grid import SAMPLE, Grid, Row, too_many_cells
+from pomg.io.options import option, warn
+from pomg.kernel.errors import PomgError
+
+_TOTALS = {"total", "totals", "grandtotal", "sum", "summe", "gesamt", "totaal", "totale"}
+PREAMBLE = 40  # rows that may stand above a header
+
+
+@dataclass
+class Layout:
+    """A header, and rows that are all as wide as it."""
+
+    names: list[str]
+    rows: list[Row]
+
+
+def find_table(grid: Grid, wanted: list[str], header: int | None, table: int | None) -> Layout:
+    """The table in `grid`. The `wanted` column names help to find its header."""
+    if header is not None and header not in (row.line for row in grid.rows):
+        raise PomgError(f"{grid.name} has no header in line {header}.", "Lines count from 1.")
+    parts = _tables(grid.rows, wanted, header)
+    if table is None and len(parts) > 1:
+        lines = ", ".join(str(part[0].line) for part in parts[:10])
+        raise PomgError(
+            f"{grid.name} holds {len(parts)} tables, with headers in rows {lines}.",
+            f"Choose one with {option('table', 1, 2)}.",
+        )
+    if table is not None and not 1 <= table <= len(parts):
+        raise PomgError(f"{grid.name} has no table {table}.", f"Choose from 1 to {len(parts)}.")
+    head, *rows = parts[(table or 1) - 1]
+    if head is not grid.rows[0]:
+        grid.notes.append(f"The header is in row {head.line}; what is above it was skipped.")
+    return under_header(grid, head, rows)
+
+
+def under_header(grid: Grid, head: Row, rows: list[Row]) -> Layout:
+    """The data among the `rows` below a header."""
+    names = header_names(head)
+    rows = [row for row in rows if row.cells != head.cells]  # files pasted end to end
+    rows = _without_footnotes(grid, rows, head.filled)
+    one_more = {len(row.cells) for row in rows} == {len(names) + 1}
+    if one_more and grid.separator != "," and any(row.cells[-1].strip() for row in rows):
+        names = ["", *names]  # R's write.table leaves the row names without a heading
+    if not grid.separator:
+        names += [""] * (max((len(row.cells) for row in rows), default=0) - len(names))
+    width = len(names)
+    limits.check("cells", width * len(rows), grid.name)
+    needed = max((k + 1 for k, name in enumerate(names) if name), default=0)
+    short = [row for row in rows if len(row.cells) < needed] if grid.separator else []
+    if short:
+        warn(
+            f"{grid.at(short[0])}, has {len(short[0].cells)} of {needed} cells ({len(short)} "
+            "such rows in all). The last columns were left empty there."
+        )
+    for row in rows:
+        if len(row.cells) != width:
+            if any(map(str.strip, row.cells[width:])):
+                raise too_many_cells(grid, row, width)
+            row.cells[:] = (row.cells + [""] * width)[:width]
+    return Layout(names, _without_total(grid, _without_subheads(grid, rows)))
+
+
+def header_names(head: Row) -> list[str]:
+    names = [cell.strip() for cell in head.cells]
+    if all(len(name) > 1 and name[0] == name[-1] == "'" for name in names if name):
+        return [name[1:-1] for name in names]
+    return [unguard(cell) for cell in head.cells]
+
+
+def _tables(rows: list[Row], wanted: list[str], header: int | None) -> list[list[Row]]:
+    """Each table's header and rows. A later table has an empty row and a title or header."""
+    lines = [row.line for row in rows]
+    start = lines.index(header) if header else _header_position(rows, wanted)
+    parts = [[rows[start]]]
+    position = start + 1
+    while position < len(rows):
+        row = rows[position]
+        if row.after_gap and len(parts[-1]) > 1 and not header:
+            titles = 0
+            while titles < 3 and position + titles < len(rows) - 1:
+                if rows[position + titles].filled > 1 or parts[-1][0].filled < 2:
+                    break
+                titles += 1
+            if _starts_table(rows[position + titles : position + titles + 2], parts[-1], titles):
+                position += titles
+                parts.append([])
+        parts[-1].append(rows[position])
+        position += 1
+    return parts
+
+
+def _starts_table(pair: list[Row], previous: list[Row], titles: int) -> bool:
+    if len(pair) < 2:
+        return False
+    if pair[0].cells == previous[0].cells:
+        return titles > 0
+    return pair[0].filled > 1 and _heads(*pair) and _heads(pair[0], previous[-1])
+
+
+def _heads(row: Row, below: Row) -> bool:
+    """Whether `row` has no numbers, and words where the row below has numbers."""
+    cells = [cell.strip() for cell in row.cells]
+    pairs = zip(cells, below.cells, strict=False)
+    return not any(map(is_number, cells)) and any(
+        not is_gap(cell) and is_number(under.strip()) for cell, under in pairs
+    )
+
+
+def _header_position(rows: list[Row], wanted: list[str]) -> int:
+    top = rows[:PREAMBLE]
+    keys = {fold(name) for name in wanted}
+    named = [k for k, row in enumerate(top) if keys & {fold(n) for n in header_names(row)}]
+    if named:
+        return max(named, key=lambda k: top[k].filled)
+    width = max(row.filled for row in rows[:SAMPLE])
+    for k, row in enumerate(top[:-1]):
+        if row.after_gap and k and row.filled >= max(above.filled for above in top[:k]):
+            details = all(above.filled <= 2 for above in top[:k])
+            if details and (_heads(row, top[k + 1]) or row.filled > top[k - 1].filled == 1):
+                return k
+            if details and row.filled > max(above.filled for above in top[:k]):
+                return k
+    for k, row in enumerate(top):
+        corner = not row.cells[0].strip()
+        if row.cells[0].startswith("# ") or row.filled + corner <= width / 2:
+            continue
+        below = top[k + 1 : k + 3]
+        if len(below) == 2 and row.filled + corner < below[0].filled and _heads(*below):
+            continue  # group names or export details above the real names
+        return k
+    return 0
+
+
+def _without_footnotes(grid: Grid, rows: list[Row], width: int) -> list[Row]:
+    """Drop sentences that stand alone below the data, after an empty row."""
+    end = len(rows)
+    while end and width > 1 and rows[end - 1].filled == 1:
+        end -= 1
+    for k in range(end, len(rows)):
+        if rows[k].after_gap and len("".join(rows[k].cells).split()) > 2:
+            warn(f"{grid.at(rows[k])}, and what follows look like a note and were skipped.")
+            return rows[:k]
+    return rows
+
+
+def _without_subheads(grid: Grid, rows: list[Row]) -> list[Row]:
+    """Drop a row of units, or the two rows that Qualtrics writes under the header."""
+    for count in (2, 1):
+        body = rows[count : count + SAMPLE]
+        columns = zip(*(row.cells for row in body), strict=True)
+        numeric = [k for k, cells in enumerate(columns) if _all_numbers(cells)]
+        if len(body) > 1 and all(_is_subhead(row, numeric) for row in rows[:count]):
+            warn(
+                f"{grid.at(rows[0])}, has words above columns of numbers, so {count} "
+                "row(s) were skipped as part of the header."
+            )
+            return rows[count:]
+    return rows
+
+
+def _all_numbers(cells: tuple[str, ...]) -> bool:
+    values = [cell.strip() for cell in cells if not is_gap(cell.strip())]
+    return bool(values) and all(map(is_number, values))
+
+
+def _is_subhead(row: Row, numeric: list[int]) -> bool:
+    words = [row.cells[k].strip() for k in numeric if not is_gap(row.cells[k].strip())]
+    alone = len(words) == row.filled > 0 and not row.cells[0].strip()
+    return (len(words) > 1 or alone) and not any(map(is_number, words))
+
+
+def _without_total(grid: Grid, rows: list[Row]) -> list[Row]:
+    """Drop a last row that is called a total and is one."""
+    if len(rows) < 2 or not _TOTALS & {fold(cell).rstrip(":") for cell in rows[-1].cells[:3]}:
+        return rows
+    for cells in zip(*(row.cells for row in rows), strict=True):
+        for mark in ".,":
+            *parts, total = (number(cell.strip(), mark) for cell in cells)
+            whole = sum(float(part) for part in parts if part)
+            if total and math.isclose(whole, float(total), rel_tol=1e-3):
+                warn(f"{grid.at(rows[-1])}, is a row of totals and was skipped.")
+                return rows[:-1]
+    return rows
