@@ -18,11 +18,11 @@ from pomg.audit.verdict import (
     count,
     effect_sentence,
     named,
-    number,
     seeds_to_decide,
     sensitivity_of,
     status_of,
     verdict_of,
+    written,
 )
 from pomg.kernel.errors import PomgError, unknown
 
@@ -100,10 +100,8 @@ class Analysis:
         }
 
     def __repr__(self) -> str:
-        rows = (
-            f"  {e.label}: {number(e.estimate)} [{number(e.low)}, {number(e.high)}]"
-            for e in self.effects
-        )
+        texts = zip(self.effects, written(self.effects), strict=True)
+        rows = (f"  {effect.label}: {' '.join(text)}" for effect, text in texts)
         return "\n".join([self.sentence, *rows, *self.notes])
 
     def _repr_html_(self) -> str:

@@ -39,8 +39,11 @@ def plain(value: Any) -> Any:
 
 
 def label(design: Mapping[str, Any]) -> str:
-    """A design in words. A bare number or truth value says nothing, so it gets its factor."""
-    parts = [v if isinstance(v, str) else f"{name} = {v}" for name, v in design.items()]
+    """A design in words. A number or a short word such as `low` says little without its factor."""
+    parts = [
+        level if isinstance(level, str) and len(level) > 5 else f"{name} = {level}"
+        for name, level in design.items()
+    ]
     return " · ".join(parts) or "the only design"
 
 

@@ -1,5 +1,7 @@
 """From intervals and a margin to one verdict, and to a sentence that names the designs."""
 
+import math
+import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -74,18 +76,32 @@ def seeds_to_decide(family: Family, margin: float, judge: Callable[[list], str])
 
 
 def number(value: float | None) -> str:
-    """Three significant digits, as the report and the terminal show them."""
+    """Three significant digits, for a value that has no interval."""
     if value is None:
         return "–"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value + 0.0:.3g}"
 
 
+def written(effects: Sequence[Effect]) -> list[tuple[str, str]]:
+    """Each estimate and its interval as text, to as many decimals as a typical interval needs."""
+    reaches = [(e.high - e.low) / 2 for e in effects if e.high is not None and e.low is not None]
+    reach = statistics.median_low([r for r in reaches if r > 0] or [0])
+
+    def text(value: float) -> str:
+        if not 1e-6 < reach < 1e6:
+            return f"{value + 0.0:.4g}"
+        return f"{value + 0.0:.{max(0, 1 - math.floor(math.log10(reach)))}f}"
+
+    def interval(e: Effect) -> str:
+        if e.low is None or e.high is None:
+            return "(1 seed)" if e.seeds else "(no runs)"
+        return f"[{text(e.low)}, {text(e.high)}]"
+
+    return [("–" if e.estimate is None else text(e.estimate), interval(e)) for e in effects]
+
+
 def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
-
-
-def joined(items: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
 def named(some: Sequence[Design], designs: Sequence[Design]) -> str:
@@ -100,9 +116,12 @@ def named(some: Sequence[Design], designs: Sequence[Design]) -> str:
         levels: list[Any] = list(dict.fromkeys(design[name] for design in some))
         if len(levels) <= MOST_NAMED and sum(d[name] in levels for d in designs) == len(some):
             return f"{how_many} (where {name} is {' or '.join(map(str, levels))})"
-    labels = [label({name: design[name] for name in varied}) for design in some[:MOST_NAMED]]
-    more = f"; and {len(some) - MOST_NAMED:,} more" if len(some) > MOST_NAMED else ""
-    return f"{how_many} ({'; '.join(labels)}{more})"
+    rest = [design for design in designs if design not in some] if len(designs) < 100 else some
+    listed, lead = (rest, "all but ") if len(rest) < min(len(some), 3) else (some, "")
+    labels = [label({name: design[name] for name in varied}) for design in listed]
+    if len(labels) > MOST_NAMED + 1:
+        labels[MOST_NAMED:] = [f"and {len(labels) - MOST_NAMED:,} more"]
+    return f"{how_many} ({lead}{'; '.join(labels)})"
 
 
 def _clauses(
@@ -161,4 +180,4 @@ def contrast_sentence(
         "negligible": f"differs by at most {margin:g} in",
         "undecided": f"may or may not differ by more than {margin:g} in",
     }
-    return f"{opening}. {against} {', and '.join(_clauses(contrasts, phrases, designs))}."
+    return f"{opening}. {against} {'. It '.join(_clauses(contrasts, phrases, designs))}."

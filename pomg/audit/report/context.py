@@ -1,0 +1,52 @@
+"""What a study knows beyond its table of runs, as plain data for the report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """A titled part of the report. All of it is plain text; blank lines part paragraphs.
+
+    `table` is shown, and saved as CSV. `bars` names numeric columns of it to draw as bars, with
+    the columns before the first of them as labels. `parts` are subsections. An `alert`, such as a
+    control that failed, is also shown beside the verdict.
+    """
+
+    title: str
+    text: str = ""
+    table: pd.DataFrame | None = None
+    bars: Sequence[str] = ()
+    parts: Sequence["Section"] = ()
+    alert: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    """`notes` stand beside the verdict, and `sections` follow the findings in the order given.
+
+    `trajectories` has a row for each design, arm, measure and round, as `bands` makes them.
+    """
+
+    title: str = "Audit"
+    notes: Sequence[str] = ()
+    trajectories: pd.DataFrame | None = None
+    sections: Sequence[Section] = ()
+
+
+def bands(rounds: pd.DataFrame, measures: Sequence[str], by: Sequence[str]) -> pd.DataFrame:
+    """Summarize rows of (run, `round`) over seeds, within `by`: the factors and the arm's column.
+
+    The result has the columns `by`, `round`, `measure`, and `low`, `middle` and `high`: the 10th,
+    50th and 90th percentile among the runs that reached that round.
+    """
+    tables = []
+    for measure in measures:
+        keys = [rounds[name] for name in (*by, "round")]
+        groups = rounds[measure].astype(float).groupby(keys, sort=False, observed=True)
+        shares = {"low": 0.1, "middle": 0.5, "high": 0.9}
+        band = pd.DataFrame({name: groups.quantile(share) for name, share in shares.items()})
+        tables.append(band.reset_index().assign(measure=measure))
+    return pd.concat(tables, ignore_index=True)

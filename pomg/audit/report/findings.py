@@ -1,0 +1,189 @@
+"""What the report says and shows about one analysis."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from pomg.audit.analysis import Analysis
+from pomg.audit.cells import plain
+from pomg.audit.report import figures
+from pomg.audit.report.context import Section
+from pomg.audit.verdict import Effect, count, named, number
+
+METHODS = {
+    "padded": "A padded t interval is widened to what one more seed, as far out as any seen, "
+    "would give. It is used because some results are skewed, split or constant. The rule is "
+    "pomg's own, and only simulation supports it.",
+    "Tango": "Tango's (1998) score interval is for paired outcomes that are 0 or 1.",
+    "Newcombe": "Newcombe's (1998) score interval is for independent outcomes that are 0 or 1.",
+    "Clopper": "The Clopper-Pearson interval is for a proportion.",
+}
+
+
+@dataclass(eq=False)
+class Block:
+    """A heading with its text, figures (each drawn at a given width), table and subsections."""
+
+    title: str
+    text: str = ""
+    figures: list[Callable[[float], Figure]] = field(default_factory=list)
+    table: pd.DataFrame | None = None
+    parts: list["Block"] = field(default_factory=list)
+    caption: str = ""
+    alert: str = ""
+
+
+def from_section(section: Section) -> Block:
+    block = Block(section.title, section.text, table=section.table, alert=section.alert)
+    block.parts = [from_section(part) for part in section.parts]
+    if section.bars and section.table is not None and len(section.table):
+        first = min(section.table.columns.get_loc(name) for name in section.bars)
+        names = section.table.iloc[:, :first].to_numpy(object)
+        labels = [" · ".join(str(plain(name)) for name in row) for row in names]
+        for name in section.bars:
+            values = section.table[name].astype(float).tolist()
+            block.figures.append(partial(figures.bars, labels, values, name))
+        if len(labels) > figures.MOST_ROWS:
+            block.caption = f"The first {figures.MOST_ROWS} rows."
+    return block
+
+
+def findings(analysis: Analysis, trajectories: pd.DataFrame | None) -> Iterator[Block]:
+    """The parts of a finding, the one that carries its verdict first."""
+    if analysis.treatment is None and analysis.contrasts:
+        yield _contrasts(analysis)
+    yield _effects(analysis)
+    if analysis.treatment is not None and analysis.contrasts:
+        yield _contrasts(analysis)
+    if sum(effect.estimate is not None for effect in analysis.effects) > 2:
+        yield Block(
+            "Specification curve",
+            figures=[partial(figures.specification_curve, analysis, _quantity(analysis))],
+            caption="The same estimates in ascending order. The dots mark each design's levels: "
+            "a level whose dots gather at one end moves the result.",
+        )
+    yield _variance(analysis)
+    if trajectories is not None:
+        yield from _trajectories(analysis, trajectories)
+    yield _distributions(analysis)
+
+
+def _quantity(analysis: Analysis) -> str:
+    return f"{'effect on' if analysis.treatment else 'mean of'} {analysis.outcome}"
+
+
+def _level(analysis: Analysis) -> str:
+    return f"{100 * analysis.level:.4g}%"
+
+
+def _cut(effects: Sequence[Effect], most: int) -> str:
+    return f" Only the {most} most extreme designs are drawn." if len(effects) > most else ""
+
+
+def _intervals(analysis: Analysis, method: str, effects: Sequence[Effect], noun: str) -> str:
+    cut = _cut(effects, figures.MOST_ROWS)
+    if method == "exact":
+        return f"No run drew a random number or asked a model, so these values are exact.{cut}"
+    if not method:
+        return f"There are too few seeds for intervals.{cut}"
+    scope = f" for all {len(effects):,} {noun} at once (Bonferroni)" if len(effects) > 1 else ""
+    about = [text for name, text in METHODS.items() if name in method]
+    return " ".join(
+        [f"Lines are {method} intervals that hold at {_level(analysis)}{scope}.{cut}", *about]
+    )
+
+
+def _table(effects: Sequence[Effect]) -> pd.DataFrame:
+    keys = ["estimate", "low", "high", "seeds", *(["status"] if effects[0].status else [])]
+    # A factor may itself be called "status" or "seeds".
+    factors = [f"{name} (factor)" if name in keys else name for name in effects[0].design]
+    levels = pd.DataFrame([list(e.design.values()) for e in effects], columns=factors, dtype=object)
+    return levels.assign(**{key: [getattr(effect, key) for effect in effects] for key in keys})
+
+
+def _effects(analysis: Analysis) -> Block:
+    caption = _intervals(analysis, analysis.method, analysis.effects, "designs")
+    what, margin, title = _quantity(analysis), None, "Means"
+    if analysis.treatment is not None:
+        what, margin, title = f"{what}: treated minus control", analysis.margin, "Effects"
+        caption += " The band holds the effects too small to matter."
+    if (gain := analysis.pairing_gain) is not None:
+        caption += (
+            f" Independent seeds would need {number(gain)} times the runs for equal precision."
+        )
+    draw = partial(figures.forest, analysis.effects, margin, what)
+    return Block(title, figures=[draw], table=_table(analysis.effects), caption=caption)
+
+
+def _contrasts(analysis: Analysis) -> Block:
+    what = f"{_quantity(analysis)}, minus the reference design's"
+    return Block(
+        "Contrasts",
+        analysis.contrast_sentence if analysis.treatment else "",
+        [partial(figures.forest, analysis.contrasts, analysis.margin, what)],
+        _table(analysis.contrasts),
+        caption="The reference design has "
+        + ", ".join(f"{name} = {level}" for name, level in analysis.reference.items())
+        + f". {_intervals(analysis, analysis.contrast_method, analysis.contrasts, 'contrasts')}",
+    )
+
+
+def _variance(analysis: Analysis) -> Block:
+    if not any(analysis.variance.values()):
+        cause = "nothing varies" if analysis.variance else "that takes at least two seeds"
+        return Block("Variance shares", f"The variance cannot be divided: {cause}.")
+    shares = sorted(analysis.variance.items(), key=lambda item: -item[1])
+    labels = [name if name in analysis.factors else name.replace(":", " × ") for name, _ in shares]
+    values = [share for _, share in shares]
+    of = f"the effect on {analysis.outcome}" if analysis.treatment else analysis.outcome
+    return Block(
+        "Variance shares",
+        figures=[partial(figures.bars, labels, values, f"share of variance in {of}", shares=True)],
+        table=pd.DataFrame(shares, columns=["source", "share"]),
+        caption="What seed noise alone would give each factor is taken off. Shares describe the "
+        "levels that were tried, and say nothing of whether the differences matter.",
+    )
+
+
+def _trajectories(analysis: Analysis, bands: pd.DataFrame) -> Iterator[Block]:
+    """The outcome over time or, where it is derived from the measures, the first of them."""
+    measures = list(dict.fromkeys(bands["measure"]))
+    related = [name for name in measures if name == analysis.outcome] or [
+        name for name in measures if name in analysis.outcome
+    ]
+    for measure in (related or measures)[:1]:
+        yield Block(
+            "Trajectories",
+            figures=[partial(figures.trajectories, analysis, bands[bands["measure"] == measure])],
+            caption=f"The course of {measure}. Lines are medians over seeds; bands hold the middle "
+            "80% of the runs that reached each round."
+            + _cut(analysis.effects, figures.MOST_PANELS),
+        )
+
+
+def _distributions(analysis: Analysis) -> Block:
+    designs = [effect.design for effect in analysis.effects]
+    split = [
+        design
+        for design, cell in zip(designs, analysis.values, strict=True)
+        if any(map(figures.two_modes, cell.values()))
+    ]
+    text = ""
+    if split:
+        text = (
+            f"The runs have two modes in {named(split, designs)}. A mean there mostly says how "
+            "often each mode occurs, and may describe no single run."
+        )
+    most = max(len(values) for cell in analysis.values for values in cell.values())
+    dots = "One dot for each run."
+    if most > figures.MOST_DOTS:
+        dots = f"At most {count(figures.MOST_DOTS, 'run')} a row, evenly spaced by rank."
+    return Block(
+        "Distributions",
+        text,
+        [partial(figures.distributions, analysis)],
+        caption=dots + _cut(analysis.effects, figures.MOST_ROWS),
+    )
