@@ -1,8 +1,13 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+# No test reads or fills the user's store of model replies.
+_SCRATCH = tempfile.TemporaryDirectory()
+os.environ["POMG_STORE"] = str(Path(_SCRATCH.name) / "replies.sqlite")
 
 settings.register_profile(
     "quick",

@@ -1,0 +1,5 @@
+"""Who sees what. An exposure rule is `(state, ids, rng) -> Feed`."""
+
+from pomg.kernel.names import shelf
+
+__getattr__, __dir__ = shelf(__name__)

@@ -136,7 +136,9 @@ def pick(starts: Array, stops: Array, index: Array, draws: Array) -> Array:
 
 
 @compiled
-def locate(starts: Array, stops: Array, index: Array, items: Any, slots: Array) -> tuple[Array, int]:
+def locate(
+    starts: Array, stops: Array, index: Array, items: Any, slots: Array
+) -> tuple[Array, int]:
     """What one slot of each reader points to (-1 if it has no such slot), and how many miss."""
     out, missing = np.empty(len(index), np.int64), 0
     for i in range(len(index)):
@@ -285,3 +287,20 @@ def levels(
         order[free[level_of[at] - 1]] = at
         free[level_of[at] - 1] += 1
     return order, new_cuts
+
+
+@compiled
+def attach(n: int, m: int, rng: np.random.Generator) -> Array:
+    """Preferential attachment from a star of m + 1: the ends of all ties, two by two."""
+    ends, filled = np.empty(2 * m * (n - m), np.int64), 0
+    for leaf in range(1, m + 1):
+        ends[filled], ends[filled + 1] = leaf, 0
+        filled += 2
+    for newcomer in range(m + 1, n):
+        before = filled
+        while filled < before + 2 * m:
+            chosen = ends[int(rng.random() * before)]
+            if chosen not in ends[before + 1 : filled : 2]:
+                ends[filled], ends[filled + 1] = newcomer, chosen
+                filled += 2
+    return ends

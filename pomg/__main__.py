@@ -1,0 +1,3 @@
+from pomg.cli import main
+
+main()

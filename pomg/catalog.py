@@ -1,0 +1,107 @@
+"""The names of the components that ship with pomg. Each is imported when it is first used."""
+
+import pettingzoo
+
+from pomg.kernel import names
+
+SHELF = {
+    "scenario": {
+        "opinion": "envs.opinion:Opinion",
+        "spatial-dilemma": "envs.spatial_dilemma:SpatialDilemma",
+        "cascade": "envs.cascade:Cascade",
+        "epidemic": "envs.epidemic:Epidemic",
+        "naming-game": "envs.naming_game:NamingGame",
+        "public-goods": "envs.public_goods:PublicGoods",
+        "segregation": "envs.segregation:Segregation",
+        "commons": "envs.commons:Commons",
+    },
+    "scheduler": {
+        "synchronous": "schedulers.basic:Synchronous",
+        "shuffled": "schedulers.basic:Shuffled",
+        "random": "schedulers.basic:Random",
+        "degree-weighted": "schedulers.basic:DegreeWeighted",
+        "fixed-order": "schedulers.basic:FixedOrder",
+        "fraction": "schedulers.basic:Fraction",
+        "poisson": "schedulers.activity:Poisson",
+        "bursty": "schedulers.activity:Bursty",
+        "daily": "schedulers.activity:Daily",
+        "reactive": "schedulers.activity:Reactive",
+        "pairs": "schedulers.meetings:Pairs",
+        "matching": "schedulers.meetings:Matching",
+        "contacts": "schedulers.meetings:Contacts",
+    },
+    "exposure": {
+        "neighbors": "exposures.basic:Neighbors",
+        "sample": "exposures.basic:Sample",
+        "similar": "exposures.basic:Similar",
+        "everyone": "exposures.reach:Everyone",
+        "nobody": "exposures.reach:Nobody",
+        "hops": "exposures.reach:Hops",
+        "groups": "exposures.reach:Groups",
+        "partner": "exposures.reach:Partner",
+        "newest": "exposures.ranking:Newest",
+        "popular": "exposures.ranking:Popular",
+        "biased": "exposures.ranking:Biased",
+        "counter-attitudinal": "exposures.ranking:CounterAttitudinal",
+        "mix": "exposures.wrappers:Mix",
+        "cap": "exposures.wrappers:Cap",
+        "delay": "exposures.wrappers:Delay",
+        "dropout": "exposures.wrappers:Dropout",
+        "noise": "exposures.wrappers:Noise",
+        "reserve": "exposures.wrappers:Reserve",
+    },
+    "policy": {
+        "random": "policies.chance:AtRandom",
+        "voter": "policies.opinion:Voter",
+        "bounded-confidence": "policies.opinion:BoundedConfidence",
+        "degroot": "policies.opinion:DeGroot",
+        "friedkin-johnsen": "policies.opinion:FriedkinJohnsen",
+        "deffuant": "policies.opinion:Deffuant",
+        "mixed": "policies.mixed:Mixed",
+        "llm": "policies.llm:LLM",
+    },
+    "network": {
+        "empty": "agents.networks:Empty",
+        "complete": "agents.networks:Complete",
+        "lattice": "agents.networks:Lattice",
+        "barabasi-albert": "agents.networks:BarabasiAlbert",
+        "erdos-renyi": "agents.networks:ErdosRenyi",
+        "watts-strogatz": "agents.networks:WattsStrogatz",
+        "blocks": "agents.networks:Blocks",
+        "karate": "agents.networks:Karate",
+        "file": "io.components:NetworkFile",
+    },
+    "population": {
+        "file": "io.components:PopulationFile",
+        "microdata": "agents.populations:Microdata",
+        "quota": "agents.populations:Quota",
+        "ipf": "agents.populations:Fitted",
+        "independent": "agents.populations:Independent",
+    },
+    "prior": {
+        "all": "agents.priors:All",
+        "random": "agents.priors:RandomFew",
+        "hubs": "agents.priors:Hubs",
+        "community": "agents.priors:Community",
+        "periphery": "agents.priors:Periphery",
+    },
+    "event": {
+        "change": "kernel.events:Event",
+        "news": "agents.events:News",
+    },
+}
+
+for _family, _entries in SHELF.items():
+    for _name, _target in _entries.items():
+        names.register(_family, _name, f"pomg.{_target}")
+
+names.READERS.update(
+    network="pomg.io.components:as_network", population="pomg.io.components:as_population"
+)
+
+for _name in SHELF["scenario"]:
+    for _api, _maker in (
+        ("parallel", "pomg.kernel.parallel:make"),
+        ("aec", "pomg.kernel.aec:make"),
+    ):
+        pettingzoo.register(_api, f"pomg/{_name}-v0", _maker, kwargs={"scenario": _name})

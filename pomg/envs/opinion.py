@@ -1,0 +1,28 @@
+"""Opinion dynamics on a network."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pomg.kernel.api import Array, Env, Number, Rng, State, shown
+
+
+class Opinion(Env):
+    """People hold an opinion on an issue, see some others' opinions, and revise their own."""
+
+    policy = "bounded-confidence"
+    reads = writes = 0
+
+    columns = {"opinion": shown(Number(0, 1), "from 0, fully against, to 1, fully in favor")}
+    actions = {"opinion": Number(0, 1, about="What is your opinion now?")}
+
+    def initial(self, ids: Array, rng: Rng) -> dict[str, Any]:
+        return {"opinion": rng.uniform("opinion", ids)}
+
+    def inform(self, state: State, ids: Array) -> None:
+        state["opinion"][ids] = 1.0
+
+    def transition(self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng) -> None:
+        state["opinion"][ids] = actions["opinion"]
+
+    def measure(self, state: State) -> dict[str, Any]:
+        return {"mean": state["opinion"].mean(), "variance": state["opinion"].var()}

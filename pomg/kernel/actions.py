@@ -1,0 +1,115 @@
+"""From what a policy returned to what `transition` gets. A failure never becomes an action."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pomg.kernel.errors import PomgError, unknown
+from pomg.kernel.fast import Array
+from pomg.kernel.kinds import Kind, PerSource, Target, Text, shaped
+from pomg.kernel.observation import Turn
+
+
+class Aimed(NamedTuple):
+    """A `PerSource` action in `transition`: `actors[i]` gave `values[i]` to `targets[i]`."""
+
+    actors: Array
+    targets: Array
+    values: Array
+
+
+def resolve(turn: Turn, given: Any) -> tuple[Array, dict[str, Any], Array | None]:
+    """Who can act; their actions, with slots turned into rows; and the others' reasons, if any.
+
+    Besides actions, a policy may return `"failure"` (a reason for each agent that could not decide,
+    and empty text for the rest) and `"notes"` (arrays that go into the record).
+    """
+    kinds, n = turn.brief.actions, len(turn.ids)
+    if type(given) is not dict or given.keys() != kinds.keys():
+        _check_names(turn, given)
+    reasons = None
+    if "failure" in given:
+        reasons = shaped(Text(), given["failure"], n, "The policy's 'failure'").copy()
+    values = {}
+    for name, kind in kinds.items():
+        size = int(turn.feed(kind.feed).count.sum()) if isinstance(kind, PerSource) else n
+        raw = given[name] if name in given else kind.blank(size)
+        values[name] = shaped(kind, raw, size, f"The policy's action {name!r}")
+        bad = kind.invalid(values[name])
+        if bad is not None:
+            bad = _per_agent(turn, kind, bad)
+            _refuse_nan(turn, name, values[name], reasons)
+            reasons = _blame(reasons, bad, f"{name} must be {kind}")
+            values[name] = _blanked(turn, kind, values[name], bad)
+        values[name] = values[name].astype(kind.dtype, copy=False)
+        if isinstance(kind, Target):
+            rows = turn.feed(kind.feed).row_at(values[name])
+            unseen = (rows < 0) & (values[name] >= 0)
+            reasons = _blame(reasons, unseen, f"{name} names an empty slot")
+            values[name] = rows
+    for name, mask in turn.legal().items():
+        reasons = _blame(reasons, ~mask[np.arange(n), values[name]], f"{name} was not allowed")
+
+    able = None if reasons is None else reasons == ""
+    for name, kind in kinds.items():
+        if isinstance(kind, PerSource):
+            feed = turn.feed(kind.feed)
+            slots = slice(None) if able is None else feed.spread(able)
+            values[name] = Aimed(feed.readers[slots], feed.rows[slots], values[name][slots])  # type: ignore[assignment]
+        elif able is not None:
+            values[name] = values[name][able]
+    return turn.ids if able is None else turn.ids[able], values, reasons
+
+
+def _check_names(turn: Turn, given: Any) -> None:
+    kinds = turn.brief.actions
+    if not isinstance(given, Mapping):
+        example = ", ".join(f'"{name}": ...' for name in kinds)
+        raise PomgError(
+            f"The policy returned {type(given).__name__}, not a dict of actions.",
+            f"Return {{{example}}}. A policy with a mind needs an `initial` too.",
+        )
+    for name in given:  # those of other stages are passed over
+        if name not in turn.live().env.all_actions and name not in ("failure", "notes"):
+            raise unknown("action", name, kinds)
+    all_failed = "failure" in given and np.all(np.asarray(given["failure"]) != "")
+    for name, kind in kinds.items():
+        if name not in given and not kind.optional and not all_failed:
+            raise PomgError(
+                f"The policy gave no {name!r}, which the stage {turn.brief.stage!r} asks for.",
+                f"Return {kind} under that name, or choose a policy made for this scenario.",
+            )
+
+
+def _per_agent(turn: Turn, kind: Kind, mask: Array) -> Array:
+    return turn.feed(kind.feed).sum(mask) > 0 if isinstance(kind, PerSource) else mask
+
+
+def _blanked(turn: Turn, kind: Kind, values: Array, bad: Array) -> Array:
+    out = kind.blank(len(values))
+    good = ~(turn.feed(kind.feed).spread(bad) if isinstance(kind, PerSource) else bad)
+    out[good] = values[good]
+    return out
+
+
+def _blame(reasons: Array | None, mask: Array, reason: str) -> Array | None:
+    if not mask.any():
+        return reasons
+    reasons = np.full(len(mask), "", object) if reasons is None else reasons
+    reasons[mask & (reasons == "")] = reason
+    return reasons
+
+
+def _refuse_nan(turn: Turn, name: str, values: Array, reasons: Array | None) -> None:
+    """NaN is a slip in the policy's arithmetic, not a decision, so it stops the run."""
+    if values.dtype.kind != "f":
+        return
+    nan = np.asarray(np.isnan(values).any(axis=tuple(range(1, values.ndim))))
+    nan = _per_agent(turn, turn.brief.actions[name], nan)
+    if (nan := nan if reasons is None else nan & (reasons == "")).any():
+        agent = turn.live()["id"][turn.ids[nan][0]]
+        raise PomgError(
+            f"The policy's action {name!r} is NaN for agent {agent!r}.",
+            "Look for a division by zero, as on an empty feed; feed.mean takes a default.",
+        )

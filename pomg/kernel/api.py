@@ -1,0 +1,77 @@
+"""What scenarios and components are written with. `pomg` itself offers the same names."""
+
+from pomg.kernel.actions import Aimed
+from pomg.kernel.columns import hidden, own, shown
+from pomg.kernel.component import (
+    Component,
+    Count,
+    NonNegative,
+    Positive,
+    PositiveCount,
+    Share,
+    declared,
+    declares,
+)
+from pomg.kernel.env import Env, Stage
+from pomg.kernel.errors import PomgError, PomgWarning
+from pomg.kernel.events import Event
+from pomg.kernel.fast import Array
+from pomg.kernel.feed import Feed
+from pomg.kernel.kinds import Choice, Number, PerSource, Shares, Target, Text
+from pomg.kernel.minds import Mind
+from pomg.kernel.names import register
+from pomg.kernel.network import Graph, Network
+from pomg.kernel.observation import Observation
+from pomg.kernel.rng import Rng
+from pomg.kernel.run import make, run
+from pomg.kernel.sim import Sim, Watcher
+from pomg.kernel.spec import Exposure, File, Policy, Population, Prior, Scheduler, build
+from pomg.kernel.state import State
+from pomg.kernel.turns import Turns
+
+__all__ = [
+    "Aimed",
+    "Array",
+    "Choice",
+    "Component",
+    "Count",
+    "Env",
+    "Event",
+    "Exposure",
+    "Feed",
+    "File",
+    "Graph",
+    "Mind",
+    "Network",
+    "NonNegative",
+    "Number",
+    "Observation",
+    "PerSource",
+    "Policy",
+    "PomgError",
+    "PomgWarning",
+    "Population",
+    "Positive",
+    "PositiveCount",
+    "Prior",
+    "Rng",
+    "Scheduler",
+    "Share",
+    "Shares",
+    "Sim",
+    "Stage",
+    "State",
+    "Target",
+    "Text",
+    "Turns",
+    "Watcher",
+    "build",
+    "declared",
+    "declares",
+    "hidden",
+    "make",
+    "own",
+    "register",
+    "run",
+    "shown",
+]

@@ -1,0 +1,7 @@
+"""The PettingZoo side of an `Env`."""
+
+from pettingzoo import ParallelEnv
+
+
+class ParallelAPI(ParallelEnv):
+    pass

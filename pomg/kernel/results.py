@@ -1,0 +1,64 @@
+"""What a run came to."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pomg.kernel.columns import table_of
+from pomg.kernel.errors import PomgError
+from pomg.kernel.state import BUILT_IN, State
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_ALWAYS = ("id", "present", "_earned", "posts.round", "posts.author", "posts.to", "posts.text")
+
+
+def as_outcomes(measured: Mapping[str, Any]) -> dict[str, float]:
+    try:
+        return {name: float(value) for name, value in measured.items()}
+    except (AttributeError, TypeError, ValueError):
+        raise PomgError(
+            f"measure() returned {measured!r:.200}.",
+            'Return one number for each name, as in {"reach": state["sharing"].mean()}.',
+        ) from None
+
+
+def digest(state: State, history: Sequence[Mapping[str, float]]) -> str:
+    """A hash of results: the measures, the scenario's columns, ties, posts, rewards and failures.
+
+    Minds and the columns of rules are how a result came about, so they are left out.
+    """
+    hashed = hashlib.sha256(json.dumps([history, state.failures], sort_keys=True).encode())
+    names = [*_ALWAYS, *sorted(state.env.all_columns.keys() & state.arrays.keys())]
+    for values in (state.graph.offsets, state.graph.sources, *map(state.arrays.__getitem__, names)):
+        hashed.update(repr(values.shape).encode())
+        if values.dtype == object:
+            hashed.update(json.dumps(values.tolist()).encode())
+        else:
+            hashed.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data)
+    return hashed.hexdigest()[:32]
+
+
+def table(state: State, name: str = "agents") -> "pd.DataFrame":
+    """A copy of one table of the state. A vector column holds a list in each row."""
+    import pandas as pd
+
+    names = [column for column in state.columns if table_of(column) == name]
+    if name == "agents":
+        names = [
+            n
+            for n in names
+            if n not in BUILT_IN or n == "id" or (n == "present" and state.departed)
+        ]
+    columns = {column.removeprefix(f"{name}."): state[column] for column in names}
+    return pd.DataFrame({k: v.tolist() if v.ndim > 1 else v.copy() for k, v in columns.items()})
+
+
+def measures(history: Sequence[Mapping[str, float]]) -> "pd.DataFrame":
+    import pandas as pd
+
+    return pd.DataFrame([{"round": round_, **row} for round_, row in enumerate(history)])

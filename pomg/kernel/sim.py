@@ -1,0 +1,372 @@
+"""A running game, and the one loop that advances it."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from pomg.kernel import fast, locality, minds, posts, results, start
+from pomg.kernel.actions import resolve
+from pomg.kernel.component import declared
+from pomg.kernel.errors import PomgError
+from pomg.kernel.events import Event
+from pomg.kernel.fast import Array
+from pomg.kernel.minds import Mind
+from pomg.kernel.observation import Brief, Observation, Turn
+from pomg.kernel.rng import Rng
+from pomg.kernel.spec import build
+from pomg.kernel.turns import Plan, Turns
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pomg.kernel.env import Env
+
+_ONLY_AT_THE_START = {"n", "population", "prior", "persona", "relabeled"}
+
+
+class Step(NamedTuple):
+    """A turn, or a batch of turns, that has been played."""
+
+    ids: Array
+    turns: Array
+    given: Mapping[str, Any]  # as the policy returned it, for all of `ids`
+    actors: Array  # those whose actions were valid
+    actions: Mapping[str, Any]  # theirs, as `transition` got them
+
+
+class Watcher:
+    """Looks on without changing anything, as a record does."""
+
+    def before_step(self, sim: "Sim", turn: Turn) -> None: ...
+    def after_step(self, sim: "Sim", step: Step) -> None: ...
+    def after_event(self, sim: "Sim", event: Event, planned: bool) -> None: ...
+    def after_round(self, sim: "Sim") -> None:
+        """Also called for round 0, the start."""
+
+
+class Sim:
+    """One run of a scenario: its state, its minds, and where it stands in the round."""
+
+    def __init__(self, env: "Env", seed: int = 0, watchers: Iterable[Watcher] = ()) -> None:
+        self.state = start.start(env, int(seed))
+        self.watchers = list(watchers)
+        self.minds: Mind = {}
+        self.history: list[dict[str, float]] = []  # the outcomes after each round, from 0
+        self.pending: list[Event] = list(env.events)
+        self.fired: list[Event] = []
+        self.ended = False  # whether the scenario has said that it is done
+        self.plan: Plan | None = None  # None between stages
+        self.cursor = 0
+        self.turn: Turn | None = None
+        self._batching = self._batched = False  # asked for; and done to the current plan
+        self._read_rules()
+        self._grow_minds(np.arange(self.state.size()))
+        self._close_round()
+
+    # The loop
+
+    def play(self, rounds: int | None = None, *, batch: bool = True) -> "Sim":
+        """Play to the end, or `rounds` more. Batching changes the speed and nothing else."""
+        until = None if rounds is None else self.completed + rounds
+        while (obs := self.observe(until, batch=batch)) is not None:
+            self.step(*self.decide(obs))
+        return self
+
+    def observe(self, until: int | None = None, *, batch: bool = False) -> Observation | None:
+        """The first half of a turn: who acts next, and what they see.
+
+        None once the run, or round `until`, is over. Asking again gives the same turn.
+        """
+        if batch != self._batching:
+            self._batching = batch
+            self._replan()
+        while self.turn is None:
+            if self.plan is not None:
+                self._open_turn()
+            elif self.done or (until is not None and self.completed >= until):
+                return None
+            else:
+                self._open_stage()
+        return Observation(self.turn)
+
+    def decide(self, obs: Observation) -> tuple[Mapping[str, Any], Mind | None]:
+        """Ask the policy for actions and next minds. Nothing changes until `step`."""
+        ids, policy = obs._turn.ids, self.state.env.policy
+        rng = Rng(self.state, ids, "policy")
+        if self._initial_mind is None:
+            return policy(obs, rng), None
+        decided = policy(obs, {name: values[ids] for name, values in self.minds.items()}, rng)
+        if not isinstance(decided, tuple) or len(decided) != 2:
+            raise PomgError("A policy with a mind returned no pair.", "Return actions, mind.")
+        return decided
+
+    def step(self, actions: Mapping[str, Any], mind: Mapping[str, Any] | None = None) -> None:
+        """The second half: minds commit, then the transition, the rewards and the record."""
+        turn, state, env = self.turn, self.state, self.state.env
+        if turn is None:
+            raise PomgError("step() was called with no turn open.", "Call observe() first.")
+        actors, resolved, reasons = resolve(turn, actions)
+        if mind:
+            minds.check(self.minds, len(turn.ids), mind)
+        for watcher in self.watchers:
+            watcher.before_step(self, turn)
+
+        self.turn = turn.state = None
+        for name, values in mind.items() if mind else ():
+            self.minds[name][turn.ids] = values
+        fast.check_in(state.arrays["_ledger"], state.arrays["_reward"], turn.ids, state.round)
+        posts.mark_read(state, turn.ids)
+        for reason in () if reasons is None else sorted(set(reasons) - {""}):
+            state.fail(turn.ids[reasons == reason], str(reason))
+        if len(actors):
+            state.batch = (turn.ids, turn.numbers) if self._batched else None
+            env.transition(state, actors, resolved, Rng(state, actors, "transition"))
+            if (rewards := env.reward(state, actors, resolved)) is not None:
+                state.pay(actors, rewards)
+            state.batch = None
+            posts.sort(state)
+        for watcher in self.watchers:
+            watcher.after_step(self, Step(turn.ids, turn.numbers, actions, actors, resolved))
+        self._next()
+
+    # The clock
+
+    def _open_stage(self) -> None:
+        state = self.state
+        new_round = state.round == self.completed
+        round_ = state.round + new_round
+        name = self._stage_after(-1 if new_round else state.stage_number, round_)
+        posts.sort(state)
+        state.set_clock(round_, name, list(state.env.stages).index(name) if name else 0)
+        self._fire_due()
+        if not name:
+            self._close_round()
+            return
+        for update in self._updates:
+            update(state, Rng(state, state.everyone, "update"))
+        self._schedule()
+
+    def _stage_after(self, number: int, round_: int) -> str:
+        """The next stage that is played in this round, or "" if there is none."""
+        for name, stage in list(self.state.env.stages.items())[number + 1 :]:
+            if stage.first <= round_ and (stage.last is None or round_ <= stage.last):
+                return name
+        return ""
+
+    def _scheduler(self) -> Any:
+        env = self.state.env
+        fixed = env.stages[self.state.stage].scheduler
+        return build("scheduler", fixed) if fixed else env.scheduler
+
+    def _schedule(self) -> None:
+        state, ids = self.state, self.state.everyone
+        if (roles := state.env.stages[state.stage].roles) is not None:
+            wanted = [state.columns["role"].kind.index(role) for role in roles]  # type: ignore[attr-defined]
+            ids = ids[np.isin(state["role"][ids], wanted)]
+        scope = "scheduler" if state.turn == 0 else f"scheduler/{state.turn}"
+        turns = self._scheduler()(state, ids, Rng(state, ids, scope)) if len(ids) else Turns.of([])
+        self.plan, self.cursor = Plan.of(turns, state.turn, state.size()), 0
+        self._batched = False
+        if len(turns):
+            self._batch()
+        else:
+            self._close_stage()
+
+    def _replan(self) -> None:
+        """Cut what is left of the stage anew, after a change to the rules or to the batching."""
+        if self.turn is not None:
+            self.turn.state, self.turn = None, None
+        if self.plan is not None:
+            self.plan, self.cursor, self._batched = self.plan.singly(self.cursor), 0, False
+            self._batch()
+
+    def _batch(self) -> None:
+        state, plan = self.state, self.plan
+        if not self._batching or plan is None or len(plan.cuts) < 3:
+            return
+        if declared(self._scheduler(), "adaptive") or any(e.conditional for e in self.pending):
+            return
+        reach = locality.reach(state.env, self.briefs[state.stage])
+        if reach is not None and locality.worth_planning(state.graph, reach[0]):
+            self.plan, self._batched = plan.batched(state.graph, *reach), True
+
+    def _open_turn(self) -> None:
+        state, plan = self.state, self.plan
+        assert plan is not None
+        here = slice(plan.cuts[self.cursor], plan.cuts[self.cursor + 1])
+        ids, numbers = plan.agents[here], plan.turns[here]
+        state.turn = int(numbers[0])
+        if self.pending and self._fire_due():
+            return  # the event may have changed the plan
+        if plan.partners is not None:
+            state["_partner"][ids] = plan.partners[here]
+        if state.departed:
+            numbers, ids = numbers[state["present"][ids]], ids[state["present"][ids]]
+        if len(ids):
+            self.turn = Turn(state, self.briefs[state.stage], ids, numbers)
+        else:
+            self._next()
+
+    def _next(self) -> None:
+        plan, state = self.plan, self.state
+        assert plan is not None
+        self.cursor += 1
+        if self._minded < len(state.arrays["key"]):
+            self._grow_minds(np.arange(self._minded, state.size()))
+        if self.cursor < len(plan.cuts) - 1:
+            return
+        state.turn = plan.end
+        if plan.partners is not None:
+            state["_partner"] = -1
+        if declared(self._scheduler(), "adaptive"):
+            self._schedule()
+        else:
+            self._close_stage()
+
+    def _close_stage(self) -> None:
+        state, self.plan = self.state, None
+        state["_ledger"][:, fast.NTH] = 0
+        state.env.settle(state, Rng(state, state.everyone, "settle"))
+        posts.sort(state)
+        self._grow_minds(np.arange(self._minded, state.size()))
+        if not self._stage_after(state.stage_number, state.round):
+            self._close_round()
+
+    def _close_round(self) -> None:
+        state = self.state
+        state.set_clock(state.round, "", len(state.env.stages) if state.round else 0)
+        outcomes = results.as_outcomes(state.env.measure(state))
+        if measure := declared(state.env.policy, "measure"):
+            outcomes.update(results.as_outcomes(measure(self.minds)))
+        self.history.append(outcomes)
+        self.ended = state.round > 0 and bool(state.env.done(state))
+        for watcher in self.watchers:
+            watcher.after_round(self)
+
+    # Changes from outside
+
+    def intervene(self, event: Any) -> None:
+        """Make an event happen now. A new scheduler takes over from the next stage."""
+        self._fire(build("event", event), planned=False)
+
+    def fork(self, **changes: Any) -> "Sim":
+        """A copy that goes its own way with these settings. The two share their past and luck."""
+        twin = copy.copy(self)
+        twin.state, twin.watchers, twin.turn = self.state.copy(), [], None
+        twin.minds = {name: values.copy() for name, values in self.minds.items()}
+        twin.history, twin.pending, twin.fired = [*self.history], [*self.pending], [*self.fired]
+        if changes:
+            twin.intervene(Event(set=changes))
+        return twin
+
+    def _fire_due(self) -> bool:
+        fired = len(self.fired)
+        while event := next((e for e in self.pending if e.due(self.state)), None):
+            self.pending.remove(event)
+            self._fire(event, planned=True)
+        return len(self.fired) > fired
+
+    def _fire(self, event: Event, planned: bool) -> None:
+        state = self.state
+        if event.set:
+            self._change(event.set)
+        self.fired.append(event)
+        event.happen(state, Rng(state, state.everyone, "event"))
+        self._grow_minds(np.arange(self._minded, state.size()))
+        self._replan()
+        for watcher in self.watchers:
+            watcher.after_event(self, event, planned)
+
+    def _change(self, changes: Mapping[str, Any]) -> None:
+        if early := _ONLY_AT_THE_START & changes.keys():
+            raise PomgError(
+                f"{min(early)!r} decides how a run starts, and cannot change once it has.",
+                "Start a new run with it.",
+            )
+        state, env = self.state, self.env.replace(**changes)
+        trial = state.copy()  # so that a change that does not fit leaves the run as it was
+        trial.env = env
+        start.declare(trial)
+        if env.network != self.env.network:
+            start.rewire(trial)
+        start.check_rules(trial)
+        new_policy = env.policy != self.env.policy
+        vars(state).update(vars(trial))
+        self._read_rules()
+        if "events" in changes:
+            self.pending = [event for event in env.events if event not in self.fired]
+        if new_policy:  # it inherits the entries of the mind that it knows
+            old, self.minds = self.minds, {}
+            self._grow_minds(np.arange(state.size()))
+            known = (k for k, v in self.minds.items() if k in old and old[k].shape == v.shape)
+            self.minds.update({name: old[name] for name in known})
+
+    def _read_rules(self) -> None:
+        env = self.state.env
+        self.briefs = {name: Brief.of(self.state, name) for name in env.stages}
+        self._initial_mind = declared(env.policy, "initial")
+        self._updates = [
+            update for rule in start.rules(env) if (update := declared(rule, "update"))
+        ]
+
+    def _grow_minds(self, ids: Array) -> None:
+        self._minded = self.state.size()
+        if self._initial_mind is None or not len(ids):
+            return
+        turn = Turn(self.state, next(iter(self.briefs.values())), ids, np.zeros_like(ids))
+        given = self._initial_mind(Observation(turn), Rng(self.state, ids, "policy/initial"))
+        turn.state = None
+        for name, values in minds.as_mind(given, len(ids)).items():
+            kept = self.minds.get(name)
+            self.minds[name] = values if kept is None else np.concatenate([kept, values])
+
+    # Results
+
+    @property
+    def env(self) -> "Env":
+        """The rules now in force, which events may have changed."""
+        return self.state.env
+
+    @property
+    def completed(self) -> int:
+        """How many rounds have been played in full."""
+        return len(self.history) - 1
+
+    @property
+    def done(self) -> bool:
+        between_rounds = self.state.round == self.completed
+        return between_rounds and (self.ended or self.completed >= self.env.rounds)
+
+    @property
+    def outcomes(self) -> dict[str, float]:
+        """The outcomes after the last full round."""
+        return dict(self.history[-1])
+
+    @property
+    def failures(self) -> dict[str, int]:
+        """How many actions failed, by reason."""
+        return dict(sorted(self.state.failures.items()))
+
+    @property
+    def digest(self) -> str:
+        """A hash of the results, the same on every rerun."""
+        return results.digest(self.state, self.history)
+
+    @property
+    def measures(self) -> "pd.DataFrame":
+        """The outcomes after each round, from round 0."""
+        return results.measures(self.history)
+
+    @property
+    def agents(self) -> "pd.DataFrame":
+        """Each agent's id and columns."""
+        return results.table(self.state)
+
+    @property
+    def posts(self) -> "pd.DataFrame":
+        return results.table(self.state, "posts")
+
+    def __repr__(self) -> str:
+        return f"Sim({type(self.env).__name__}, round {self.completed}: {self.outcomes})"
