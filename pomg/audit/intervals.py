@@ -105,7 +105,7 @@ class Family:
             return None
         if len(comparison.terms) == 1:
             return "Clopper-Pearson"
-        return "Tango score" if comparison.paired else "Newcombe score"
+        return "Tango score" if comparison.paired else "Agresti-Caffo"
 
     @cached_property
     def _paddings(self) -> list[float]:
@@ -191,24 +191,19 @@ def _tango_high(up: float, down: float, n: float, z: float) -> float:
     return 1.0 if up == n else float(optimize.brentq(excess, (up - down) / n + 1e-12, 1))
 
 
-def _newcombe(comparison: Comparison, growth: float, tail: float) -> Limits:
-    """Newcombe's (1998) interval for independent proportions: Wilson limits, squared and added."""
-    z = -special.ndtri(tail)
-    below, above = [], []
-    for sample in comparison.samples:
-        n, mean = len(sample.values) * growth, sample.values.mean()
-        p = abs(mean)
-        centre = (p + z * z / (2 * n)) / (1 + z * z / n)
-        reach = z * np.sqrt(p * (1 - p) / n + z * z / (4 * n * n)) / (1 + z * z / n)
-        sign = 1 if not below else -1
-        below.append(reach - sign * (centre - p))
-        above.append(reach + sign * (centre - p))
-    estimate = comparison.estimate or 0.0
-    return float(estimate - np.hypot(*below)), float(estimate + np.hypot(*above))
+def _agresti_caffo(comparison: Comparison, growth: float, tail: float) -> Limits:
+    """Agresti and Caffo's (2000) interval for independent proportions: each gains a 0 and a 1."""
+    centre = variance = 0.0
+    for sign, cell in comparison.terms:
+        n = len(cell.values) * growth + 2
+        p = (cell.values.sum() * growth + 1) / n
+        centre, variance = centre + sign * p, variance + p * (1 - p) / n
+    reach = -special.ndtri(tail) * np.sqrt(variance)
+    return float(max(centre - reach, -1)), float(min(centre + reach, 1))
 
 
 PROPORTION_RULES = {
     "Clopper-Pearson": _clopper_pearson,
     "Tango score": _tango,
-    "Newcombe score": _newcombe,
+    "Agresti-Caffo": _agresti_caffo,
 }

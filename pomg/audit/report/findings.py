@@ -18,7 +18,7 @@ METHODS = {
     "would give. It is used because some results are skewed, split or constant. The rule is "
     "pomg's own, and only simulation supports it.",
     "Tango": "Tango's (1998) score interval is for paired outcomes that are 0 or 1.",
-    "Newcombe": "Newcombe's (1998) score interval is for independent outcomes that are 0 or 1.",
+    "Agresti": "Agresti and Caffo's (2000) interval is for independent outcomes that are 0 or 1.",
     "Clopper": "The Clopper-Pearson interval is for a proportion.",
 }
 

@@ -1,0 +1,164 @@
+"""`pomg analyze`."""
+
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pomg.cli import common
+from pomg.io.options import flag, spelled
+from pomg.kernel.errors import PomgError
+
+if TYPE_CHECKING:
+    from pomg.audit.analysis import Analysis
+
+MOST_LINES = 40
+
+
+def _option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, show_default=False)
+
+
+def command(
+    table: Annotated[Path, typer.Argument(help="A table of runs, or a NetLogo or Mesa export.")],
+    outcome: Annotated[list[str], _option("COL", "What was measured; repeatable.")],
+    more_factors: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    factor: Annotated[list[str] | None, _option("COL...", "A design choice; repeatable.")] = None,
+    seed_column: Annotated[
+        str, typer.Option(metavar="COL", help="Runs with the same value are paired.")
+    ] = "seed",
+    treatment: Annotated[str | None, _option("COL", "The column that holds the arms.")] = None,
+    control: Annotated[str | None, _option("VALUE", "The control arm.")] = None,
+    margin: Annotated[
+        list[float] | None, _option("M", "The smallest effect that matters; one for each outcome.")
+    ] = None,
+    reference: Annotated[
+        list[str] | None, _option("COL=LEVEL", "The design that others are compared with.")
+    ] = None,
+    level: Annotated[float, typer.Option(help="The confidence, for all designs at once.")] = 0.95,
+    looks: Annotated[int, typer.Option(help="Planned looks at the growing data.")] = 1,
+    joint: Annotated[
+        bool, typer.Option("--joint", help="Hold the level over all outcomes and arms together.")
+    ] = False,
+    out: Annotated[Path | None, _option("DIR", "A folder for the report.")] = None,
+    sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook.")] = None,
+    which: Annotated[
+        int | None, typer.Option("--table", metavar="N", help="One of several tables on a sheet.")
+    ] = None,
+    header: Annotated[int | None, _option("LINE", "The line of the column names.")] = None,
+    separator: Annotated[str | None, _option("MARK", "Such as comma, semicolon or tab.")] = None,
+    decimal: Annotated[str | None, _option("MARK", "point or comma.")] = None,
+    encoding: Annotated[str | None, _option("NAME", "The file's text encoding.")] = None,
+    missing: Annotated[str | None, _option("TEXT", "What marks a failed run, such as -99.")] = None,
+    as_json: common.Json = False,
+) -> None:
+    """Give the audit's statistics, and its report, for a table of runs made elsewhere."""
+    from pomg.audit.analysis import analyze_all
+    from pomg.audit.exports import read_runs
+
+    if more_factors and not factor:
+        raise PomgError(f"{more_factors[0]!r} belongs to no option.", "Give one table.")
+    factors = [*(factor or []), *(more_factors or [])]
+    arms = [treatment] if treatment else []
+    with spelled(flag):
+        runs = read_runs(
+            table,
+            outcome,
+            [*factors, *arms, seed_column],
+            sheet=sheet,
+            table=which,
+            header=header,
+            separator=separator,
+            decimal=decimal,
+            encoding=encoding,
+            missing=missing or (),
+        )
+    analyses = analyze_all(
+        runs.table,
+        outcomes=_margins(outcome, margin),
+        factors=factors,
+        seed=seed_column,
+        treatment=treatment,
+        control=control,
+        reference=_levels(reference or []),
+        level=level,
+        looks=looks,
+        joint=joint,
+    )
+    report = None
+    if out:
+        from pomg.audit.report import Context, Report, bands
+
+        courses = None if runs.rounds is None else bands(runs.rounds, outcome, [*factors, *arms])
+        report = Report(analyses, Context(f"Audit of {table.name}", runs.notes, courses)).save(out)
+    if as_json:
+        result = summary(analyses)
+        result["notes"] = [*runs.notes, *result["notes"]]
+        common.print_json(result | ({"report": str(report)} if report else {}))
+        return
+    for analysis in analyses:
+        show(analysis)
+    for note in runs.notes:
+        print(_wrapped(note))
+    print(f"Report: {report}" if report else "Add --out DIR for a report with figures.")
+
+
+def _margins(outcomes: list[str], margins: list[float] | None) -> dict[str, float | None]:
+    if not margins:
+        return dict.fromkeys(outcomes)
+    if len(margins) not in (1, len(outcomes)):
+        raise PomgError(
+            f"There are {len(margins)} margins for {len(outcomes)} outcomes.",
+            "Give one --margin for all, or one for each --outcome in the same order.",
+        )
+    return dict(zip(outcomes, margins * len(outcomes), strict=False))
+
+
+def _levels(pairs: list[str]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise PomgError(f"--reference {pair} names no factor.", "Write --reference COL=LEVEL.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+def summary(analyses: Sequence["Analysis"]) -> dict[str, Any]:
+    """The first analysis as JSON and, where there are several, all of them under `analyses`."""
+    every = [analysis.to_json() for analysis in analyses]
+    return every[0] | ({"analyses": every} if len(every) > 1 else {})
+
+
+def show(analysis: "Analysis") -> None:
+    """Print an analysis for a person."""
+    from pomg.audit.verdict import written
+
+    print(_wrapped(analysis.sentence), end="\n\n")
+    effects = analysis.effects[:MOST_LINES]
+    rows = [(_line(e.label), *text) for e, text in zip(effects, written(effects), strict=True)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    how = f" ({100 * analysis.level:.4g}% for all at once, {analysis.method})"
+    print(_line(analysis.title) + (how if analysis.method else ""))
+    for effect, (name, estimate, interval) in zip(effects, rows, strict=True):
+        numbers = f"{estimate:>{widths[1]}}  {interval:{widths[2]}}"
+        print(f"  {name:{widths[0]}}  {numbers}  {effect.status or ''}".rstrip())
+    if len(analysis.effects) > MOST_LINES:
+        print(f"  and {len(analysis.effects) - MOST_LINES:,} more designs")
+    print()
+    if analysis.treatment and analysis.contrasts:
+        print(_wrapped(analysis.contrast_sentence))
+    shares = sorted(analysis.variance.items(), key=lambda item: -item[1])
+    if parts := [f"{name} {share:.0%}" for name, share in shares if share >= 0.005]:
+        print(_wrapped(f"Variance shares: {', '.join(parts)}."))
+    for note in analysis.notes:
+        print(_wrapped(note))
+    print()
+
+
+def _line(text: str) -> str:
+    """Names come from a file, and must not steer the terminal."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(_line(text), 100, break_on_hyphens=False, break_long_words=False)
