@@ -5,21 +5,30 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pomg.io.cells import find_column, match_name
+    from pomg.io.export import write_network
+    from pomg.io.network import read_network
+    from pomg.io.reading import Reading
     from pomg.io.table import read_table
     from pomg.io.write import replacing, write_table
 
 _HOMES = {
     "find_column": "cells",
     "match_name": "cells",
+    "read_network": "network",
+    "Reading": "reading",
+    "write_network": "export",
     "read_table": "table",
     "replacing": "write",
     "write_table": "write",
 }
 __all__ = [
+    "Reading",
     "find_column",
     "match_name",
+    "read_network",
     "read_table",
     "replacing",
+    "write_network",
     "write_table",
 ]
 

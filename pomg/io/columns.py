@@ -150,25 +150,44 @@ def _day_first(values: list[str]) -> bool | None:
 
 
 def _dates(column: Column, values: list[str], dayfirst: bool | None) -> pd.Series | None:
-    if not values or not all(_CLEAR_DATE.fullmatch(v) or _YEAR_LAST.fullmatch(v) for v in values):
+    if not values or not all(map(_is_date, values)):
         return None
-    year_last = [value for value in values if _YEAR_LAST.fullmatch(value)]
-    shown = _day_first(year_last)
-    dayfirst = dayfirst if shown is None else shown
-    if year_last and dayfirst is None:
+    dates = _parse_dates(values, dayfirst)
+    if dates is None:
+        doubtful = next(filter(_YEAR_LAST.fullmatch, values))
         warn(
-            f"{column.at(year_last[0])}: {year_last[0]!r} may have the day or the month first, so "
-            f"the column stays text. Settle it with {option('dayfirst', True, False)}."
+            f"{column.at(doubtful)}: {doubtful!r} may have the day or the month first, so the "
+            f"column stays text. Settle it with {option('dayfirst', True, False)}."
         )
         return None
-    spelled = [_year_first(value, bool(dayfirst)) for value in values]
-    zoned = any(re.search(r":\d\d.*(Z|UTC|[+-]\d\d:?\d\d)$", value) for value in values)
-    dates = pd.to_datetime(spelled, format="mixed", errors="coerce", utc=zoned)
     if dates.hasnans:
         wrong = values[int(np.argmax(dates.isna()))]
         warn(f"{column.at(wrong)}: {wrong!r} is no date, so the column stays text.")
         return None
     return column.expand(dict(zip(values, dates, strict=True)), dates.as_unit("us").dtype)
+
+
+def seconds(values: list[str], dayfirst: bool | None) -> np.ndarray | None:
+    """Dates as seconds since 1970, with NaN for what is none. None if the order is unclear."""
+    dates = _parse_dates([value if _is_date(value) else "" for value in values], dayfirst)
+    if dates is None:
+        return None
+    return (dates.tz_localize(None) - pd.Timestamp(0, unit="s")).total_seconds().to_numpy()
+
+
+def _is_date(value: str) -> bool:
+    return bool(_CLEAR_DATE.fullmatch(value) or _YEAR_LAST.fullmatch(value))
+
+
+def _parse_dates(values: list[str], dayfirst: bool | None) -> pd.DatetimeIndex | None:
+    year_last = list(filter(_YEAR_LAST.fullmatch, values))
+    shown = _day_first(year_last)
+    dayfirst = dayfirst if shown is None else shown
+    if year_last and dayfirst is None:
+        return None
+    spelled = [_year_first(value, bool(dayfirst)) for value in values]
+    zoned = any(re.search(r":\d\d.*(Z|UTC|[+-]\d\d:?\d\d)$", value) for value in values)
+    return pd.to_datetime(spelled, format="mixed", errors="coerce", utc=zoned)
 
 
 def _year_first(value: str, dayfirst: bool) -> str:

@@ -5,9 +5,9 @@ import json
 import re
 from typing import TYPE_CHECKING
 
-from pomg.io import limits
 from pomg.io.text import File, check_unpacked, decode
 from pomg.kernel.errors import PomgError
+from pomg.kernel.limits import check_limit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,7 +48,7 @@ def _parquet(file: File) -> "pd.DataFrame":
 
     parquet = pq.ParquetFile(pa.BufferReader(file.data))
     meta = parquet.metadata
-    limits.check("cells", meta.num_rows * meta.num_columns, file.name)
+    check_limit("cells", meta.num_rows * meta.num_columns, file.name)
     size = sum(meta.row_group(k).total_byte_size for k in range(meta.num_row_groups))
     check_unpacked(size, len(file.data), file.name)
     table = parquet.read()
@@ -79,7 +79,7 @@ def _spss(file: File, labels: bool) -> "pd.DataFrame":
             "Run: pip install 'pomg[spss]'",
         ) from None
     _, meta = pyreadstat.read_sav(io.BytesIO(file.data), metadataonly=True)
-    limits.check("cells", (meta.number_rows or 0) * (meta.number_columns or 0), file.name)
+    check_limit("cells", (meta.number_rows or 0) * (meta.number_columns or 0), file.name)
     frame, _ = pyreadstat.read_sav(io.BytesIO(file.data), apply_value_formats=labels)
     return frame.replace("", float("nan"))
 
@@ -106,5 +106,5 @@ def _records(file: File, text: str) -> "pd.DataFrame":
     if not isinstance(records, list) or not all(isinstance(row, dict) for row in records):
         raise PomgError(f"{file.name} is not a list of records.", "Write one object for each row.")
     names = dict.fromkeys(name for row in records for name in row)
-    limits.check("cells", len(names) * len(records), file.name)
+    check_limit("cells", len(names) * len(records), file.name)
     return pd.DataFrame(records, dtype=object).infer_objects()

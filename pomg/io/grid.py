@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from pomg.io import limits
 from pomg.io.cells import is_number
 from pomg.io.options import option
 from pomg.kernel.errors import PomgError, unknown
+from pomg.kernel.limits import check_limit
 
 SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 SAMPLE = 200  # rows that decide a file's dialect and layout
@@ -117,7 +117,7 @@ def single_spaced(text: str) -> str:
 def split(name: str, text: str, separator: str, most: int | None = None) -> Grid:
     """Cut text into rows, or only its first `most` lines."""
     if most is None:
-        limits.check("cells", text.count(separator) + text.count("\n"), name)
+        check_limit("cells", text.count(separator) + text.count("\n"), name)
     reader = _reader(io.StringIO(single_spaced(text) if separator == " " else text), separator)
     rows: list[Row] = []
     line, gap, spanning = 1, False, 0

@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from pomg.io import limits
 from pomg.io.cells import fold, is_gap, is_number, number, unguard
 from pomg.io.grid import SAMPLE, Grid, Row, too_many_cells
 from pomg.io.options import option, warn
 from pomg.kernel.errors import PomgError
+from pomg.kernel.limits import check_limit
 
 _TOTALS = {"total", "totals", "grandtotal", "sum", "summe", "gesamt", "totaal", "totale"}
 PREAMBLE = 40  # rows that may stand above a header
@@ -44,14 +44,14 @@ def under_header(grid: Grid, head: Row, rows: list[Row]) -> Layout:
     """The data among the `rows` below a header."""
     names = header_names(head)
     rows = [row for row in rows if row.cells != head.cells]  # files pasted end to end
-    rows = _without_footnotes(grid, rows, head.filled)
+    rows = without_footnotes(grid, rows, head.filled)
     one_more = {len(row.cells) for row in rows} == {len(names) + 1}
     if one_more and grid.separator != "," and any(row.cells[-1].strip() for row in rows):
         names = ["", *names]  # R's write.table leaves the row names without a heading
     if not grid.separator:
         names += [""] * (max((len(row.cells) for row in rows), default=0) - len(names))
     width = len(names)
-    limits.check("cells", width * len(rows), grid.name)
+    check_limit("cells", width * len(rows), grid.name)
     needed = max((k + 1 for k, name in enumerate(names) if name), default=0)
     short = [row for row in rows if len(row.cells) < needed] if grid.separator else []
     if short:
@@ -138,7 +138,7 @@ def _header_position(rows: list[Row], wanted: list[str]) -> int:
     return 0
 
 
-def _without_footnotes(grid: Grid, rows: list[Row], width: int) -> list[Row]:
+def without_footnotes(grid: Grid, rows: list[Row], width: int) -> list[Row]:
     """Drop sentences that stand alone below the data, after an empty row."""
     end = len(rows)
     while end and width > 1 and rows[end - 1].filled == 1:

@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 
-from pomg.kernel.errors import PomgWarning
+from pomg.kernel.errors import PomgError, PomgWarning
 
 Spelling = Callable[[str, object], str]
 
@@ -23,23 +24,44 @@ def flag(name: str, value: object) -> str:
     return f"--{name} {shlex.quote(str(value))}"
 
 
-_spelling: ContextVar[Spelling] = ContextVar("spelling", default=keyword)
+@dataclass
+class _Caller:
+    spelling: Spelling
+    example: Callable[[str], str] | None = None
+    offered: list[str] = field(default_factory=list)
+
+    def completed(self, message: str) -> str:
+        """The message, and an example of the first option in it."""
+        named = [spelled for spelled in self.offered if spelled in message]
+        if self.example is None or not named:
+            return message
+        return f"{message} {self.example(min(named, key=message.index))}"
+
+
+_caller: ContextVar[_Caller | None] = ContextVar("caller", default=None)
 
 
 @contextmanager
-def spelled(spelling: Spelling) -> Iterator[None]:
-    """Within the block, messages write options with `spelling`."""
-    token = _spelling.set(spelling)
+def spelled(spelling: Spelling, example: Callable[[str], str] | None = None) -> Iterator[None]:
+    """Within the block, messages write options with `spelling`, and end in an `example` of one."""
+    caller = _Caller(spelling, example)
+    token = _caller.set(caller)
     try:
         yield
+    except PomgError as error:
+        raise type(error)(error.cause, caller.completed(error.remedy)) from None
     finally:
-        _spelling.reset(token)
+        _caller.reset(token)
 
 
 def option(name: str, *values: object) -> str:
     """The option with each of the values that the user may choose from."""
-    return " or ".join(_spelling.get()(name, value) for value in values)
+    caller = _caller.get() or _Caller(keyword)
+    choices = [caller.spelling(name, value) for value in values]
+    caller.offered += choices
+    return " or ".join(choices)
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, PomgWarning, stacklevel=3)
+    caller = _caller.get()
+    warnings.warn(caller.completed(message) if caller else message, PomgWarning, stacklevel=3)

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from pomg.io import limits
 from pomg.io.options import option
 from pomg.kernel.errors import PomgError, unknown
+from pomg.kernel.limits import check_limit
 
 PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
 _MARKS = (
@@ -56,7 +56,7 @@ def load(path: str | Path) -> File:
     try:
         if path.is_dir():
             raise PomgError(f"{path} is a folder.", "Name a file in it.")
-        limits.check("file_bytes", path.stat().st_size, path.name)
+        check_limit("file_bytes", path.stat().st_size, path.name)
         with path.open("rb") as stream:
             data = stream.read() if path.is_file() else _read_pipe(stream, path.name)
     except (FileNotFoundError, NotADirectoryError):
@@ -82,20 +82,21 @@ def _read_pipe(stream: IO[bytes], name: str) -> bytes:
     data = bytearray()
     while chunk := stream.read(_CHUNK):
         data += chunk
-        limits.check("file_bytes", len(data), name)
+        check_limit("file_bytes", len(data), name)
     return bytes(data)
 
 
 def _unpack(data: bytes, name: str) -> bytes:
     stream: io.BufferedIOBase
+    packed = io.BytesIO(data)
     if data.startswith(b"PK\x03\x04"):
         return _unzip(data, name)
     if data.startswith(b"\x1f\x8b"):
-        stream = gzip.open(io.BytesIO(data))  # noqa: SIM115
+        stream = gzip.open(packed)  # noqa: SIM115
     elif re.match(rb"BZh\d1AY&SY", data):
-        stream = bz2.open(io.BytesIO(data))  # noqa: SIM115
+        stream = bz2.open(packed)  # noqa: SIM115
     elif data.startswith(b"\xfd7zXZ\x00"):
-        stream = lzma.open(io.BytesIO(data))  # noqa: SIM115
+        stream = lzma.open(packed)  # noqa: SIM115
     else:
         return data
     with stream:
@@ -103,15 +104,15 @@ def _unpack(data: bytes, name: str) -> bytes:
         size = 0
         while chunk := stream.read(_CHUNK):
             size += len(chunk)
-            check_unpacked(size, len(data), name)
+            check_unpacked(size, packed.tell(), name)
         stream.seek(0)
         return stream.read()
 
 
 def check_unpacked(size: int, packed: int, name: str) -> None:
-    limits.check("unpacked_bytes", size, f"{name}, unpacked,")
-    if size > 32 * _CHUNK:  # a small file may pack as well as it likes
-        limits.check("packing_ratio", size // packed, name)
+    check_limit("unpacked_bytes", size, name)
+    if size > 64 * _CHUNK:  # a small file may pack as well as it likes
+        check_limit("bytes_per_packed_byte", size // packed, f"Unpacking {name}")
 
 
 def _unzip(data: bytes, name: str) -> bytes:

@@ -8,12 +8,12 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from pomg.io import limits
 from pomg.io.cells import match_name
 from pomg.io.grid import Grid, Row
 from pomg.io.options import option, warn
 from pomg.io.text import File
 from pomg.kernel.errors import PomgError, unknown
+from pomg.kernel.limits import check_limit
 
 _UNCOMPUTED = re.compile(rb"</f>(<v ?/>|<v></v>)?</c>")
 _UNCOMPUTED_TEXT = re.compile(rb't="str"[^>]*><f[ >][^<]*</f>(<v ?/>|<v></v>)</c>')
@@ -67,7 +67,7 @@ def _grid(name: str, sheet: Iterable[list[str]]) -> Grid:
     seen = 0
     for line, cells in enumerate(sheet, 1):
         seen += len(cells) + 1
-        limits.check("cells", seen, name)
+        check_limit("cells", seen, name)
         while cells and not cells[-1].strip():
             cells.pop()
         if cells:

@@ -5,9 +5,14 @@ import os
 from pomg.kernel.errors import PomgError
 
 LIMITS = {
-    "agents": 50_000_000,
+    "agents": 10_000_000,
     "edges": 200_000_000,
     "runs": 10_000_000,
+    "file_bytes": 4_000_000_000,
+    "unpacked_bytes": 4_000_000_000,
+    "bytes_per_packed_byte": 200,  # real data packs 3 to 20 times, and a bomb a thousand
+    "cells": 200_000_000,
+    "nesting_levels": 100,
 }
 
 

@@ -1,0 +1,54 @@
+"""`pomg export`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pomg.cli import common
+from pomg.cli.inspect import read, with_reader_options
+from pomg.io.export import files_of, write_network
+from pomg.io.reading import Reading
+from pomg.io.write import write_table
+from pomg.kernel.errors import PomgError
+from pomg.kernel.names import is_name
+from pomg.kernel.network import Network
+from pomg.kernel.run import run
+
+
+@with_reader_options
+def command(
+    origin: Annotated[str, typer.Argument(help="A network file, a generator or a table.")],
+    out: Annotated[Path, typer.Argument(help="A .graphml, .gexf, .csv, .tsv or .parquet file.")],
+    results: Annotated[
+        Path | None, typer.Option(help="A run's folder, or a table with ids, to add to the nodes.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The seed of the run that draws a generator.")] = 0,
+    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
+    as_json: common.Json = False,
+    **options: Any,
+) -> None:
+    """Convert a network or a table. In CSV or Parquet, edges and nodes get a file each."""
+    found: Any
+    if is_name("network", origin.partition(":")[0]):
+        state = run("opinion", network=origin, rounds=0, seed=seed).state
+        found = Network(state["id"], state.graph, {name: state[name] for name in state.attributes})
+    else:
+        found = read(Path(origin), options)
+    network = found.network if isinstance(found, Reading) else found
+    is_network = isinstance(network, Network)
+    if not is_network and results:
+        raise PomgError(f"{origin} is a table, which has no nodes.", "Leave out --results.")
+    files = files_of(out) if is_network else [out]
+    for path in files:
+        if path.exists() and not force:
+            raise PomgError(f"{path} exists.", "Choose another name, or pass --force.")
+    if is_network:
+        table = results / "agents.parquet" if results and results.is_dir() else results
+        write_network(network, out, results=table)
+    else:
+        write_table(found, out)
+    if as_json:
+        common.print_json({"files": [str(path) for path in files]})
+    else:
+        print(f"Wrote {' and '.join(map(str, files))}.")

@@ -1,0 +1,170 @@
+"""Files and foreign objects as a scenario's network and population."""
+
+import shlex
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from pomg.io import options
+from pomg.kernel import notation
+from pomg.kernel.component import Component, PositiveCount, changed, settings
+from pomg.kernel.errors import PomgError
+from pomg.kernel.fast import Array
+from pomg.kernel.limits import check_limit
+from pomg.kernel.network import Network
+from pomg.kernel.spec import File, describe
+
+if TYPE_CHECKING:
+    from pomg.io.reading import Reading
+
+
+class NetworkFile(Component):
+    """A network file in any format. The options are those of `pomg.io.read_network`."""
+
+    path: File
+    directed: bool | None = None
+    symmetrize: bool = False
+    format: str | None = None
+    source: str | int | None = None
+    target: str | int | None = None
+    weight: str | int | None = "auto"  # none ignores the file's weights, and so with the next two
+    time: str | int | None = "auto"
+    nodes: File | Literal["auto", "none"] | None = "auto"
+    header: bool | None = None
+    id: str | None = None
+    ego: bool = False
+    sheet: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    dayfirst: bool | None = None
+    encoding: str | None = None
+
+    def __call__(self, n: int, rng: object) -> Network:
+        return self.reading.network
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file whose content decides the network."""
+        from pomg.io.network import companions
+
+        return [*companions(self.path), *([self.nodes] if isinstance(self.nodes, Path) else [])]
+
+    @property
+    def reading(self) -> "Reading":
+        """The network with its counts and timed contacts, read once while the files stay as is."""
+        return _read_network(self, _stamps(self.files))
+
+
+class PopulationFile(Component):
+    """A table with a row for each agent. The options are those of `pomg.io.read_table`."""
+
+    path: File
+    id: str = "id"  # the column of ids
+    sheet: str | None = None
+    table: PositiveCount | None = None
+    header: PositiveCount | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    dayfirst: bool | None = None
+    encoding: str | None = None
+    missing: str | list[str | int] = ""
+    labels: bool = False
+
+    def __call__(self, ids: Array, rng: object) -> dict[str, Array]:
+        return _read_population(self, _stamps(self.files))(ids, rng)
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.path]
+
+    @property
+    def ids(self) -> list[str]:
+        return _read_population(self, _stamps(self.files)).ids
+
+
+class PopulationTable(Component):
+    """A population that is in memory: its ids, and each column in their order."""
+
+    ids: list[str]
+    values: dict[str, Any]
+
+    def __call__(self, ids: Array, rng: object) -> dict[str, Array]:
+        return {name: np.array(values) for name, values in self.values.items()}
+
+
+def as_network(source: object, **more: Any) -> NetworkFile | Network:
+    """The component for a path, a networkx graph, a matrix or a DataFrame."""
+    if isinstance(source, str | Path):
+        return NetworkFile(path=str(source), **more)
+    from pomg.io.network import read_network
+
+    return read_network(source, **more).network
+
+
+def as_population(source: Any, id: str = "id", **more: Any) -> PopulationFile | PopulationTable:
+    """The component for a path, a DataFrame or a mapping of columns."""
+    if isinstance(source, str | Path):
+        return PopulationFile(path=str(source), id=id, **more)
+    if isinstance(source, Mapping):
+        import pandas as pd
+
+        try:
+            source = pd.DataFrame(dict(source))
+        except ValueError as error:
+            raise PomgError(
+                f"The population's columns make no table: {error}.",
+                "Give each column one value for each id.",
+            ) from None
+    return _population(source, "The population", id, **more)
+
+
+def _population(source: Any, name: str, id: str, **more: Any) -> PopulationTable:
+    from pomg.io.nodes import arrays, people
+    from pomg.io.table import read_table
+
+    frame = read_table(source, ids=[id], **more)
+    check_limit("agents", len(frame), name)
+    ids = people(frame, id, name)
+    if not ids:
+        raise PomgError(f"{name} has a header but no rows.", "Export it again with its data.")
+    return PopulationTable(ids, arrays(frame.drop(columns=id)))
+
+
+def _stamps(files: list[Path]) -> tuple[tuple[Path, int, int], ...]:
+    found = [(path, path.stat()) for path in files if path.exists()]
+    return tuple((path, status.st_mtime_ns, status.st_size) for path, status in found)
+
+
+@lru_cache(maxsize=8)
+def _read_network(file: NetworkFile, stamps: object) -> "Reading":
+    from pomg.io.network import read_network
+
+    given = {k: "none" if v is None else v for k, v in changed(file).items() if k != "path"}
+    with _spelled_for("network", file):
+        return read_network(file.path, **given)
+
+
+@lru_cache(maxsize=8)
+def _read_population(file: PopulationFile, stamps: object) -> PopulationTable:
+    given = {name: value for name, value in settings(file).items() if name != "path"}
+    with _spelled_for("population", file):
+        return _population(file.path, file.path.name, **given)
+
+
+def _spelled_for(family: str, file: Component) -> AbstractContextManager[None]:
+    """Messages then show the whole setting, as a command line or a study takes it."""
+    given = {k: v for k, v in describe(file, brief=True).items() if k != "use"}
+
+    def spelling(name: str, value: object) -> str:
+        return f"{name}={'none' if value == 'none' else notation.write(value)}"
+
+    def example(spelled: str) -> str:
+        kept = [spelling(k, v) for k, v in given.items() if not spelled.startswith(f"{k}=")]
+        setting = shlex.quote(f"file:{','.join([*kept, spelled])}")
+        return f"Options follow the path, as in --{family} {setting}"
+
+    return options.spelled(spelling, example)

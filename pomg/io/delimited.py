@@ -1,0 +1,118 @@
+"""Networks kept as rows of cells: what kind they are, and what their comments say."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from pomg.io import edgelist, matrix
+from pomg.io.grid import SAMPLE, Grid, find_separator, split
+from pomg.io.roles import find_header, find_roles, named_ends
+from pomg.io.ties import Options, Ties
+from pomg.kernel.errors import PomgError
+
+LARGE = 2_000_000  # characters from which Arrow repays its import
+_KONECT = re.compile(r"\s*% *(sym|asym|bip)\b")
+_SNAP = re.compile(r"(?im)^# *(un)?directed graph")
+_DATA_DICT = re.compile(r"(?m) \{(?:[^\n]*?'weight': (?:np\.\w+\()?([^,})\n]+))?[^\n]*\} *$")
+
+
+def read_text(name: str, text: str, options: Options) -> Ties:
+    konect, snap = _KONECT.match(text), _SNAP.search(text[:2000])
+    if konect and options.format is None:
+        options = replace(options, format="konect")
+    if re.search(r"(?m)^\S+ \S+ \{.*\} *$", text[:2000]):  # networkx's default for edge data
+        text = _DATA_DICT.sub(lambda found: f" {found[1] or 1}", text)
+        options = replace(options, weight=options.weight or 3, separator=" ")
+    separator, text = find_separator(text, options.separator)
+    text = _without_comments(text, separator)
+    if options.format == "konect":
+        separator = " "  # its files mix tabs and spaces
+    ties = _read_large(name, text, separator, options) if len(text) > LARGE else None
+    if ties is None:
+        ties = read_grid(split(name, text, separator), options)
+    if konect:
+        ties = _as_konect(name, ties, konect[1], options)
+    elif snap:
+        ties.arcs = not snap[1]
+    return ties
+
+
+def read_grid(grid: Grid, options: Options) -> Ties:
+    kind = options.format
+    if kind is None and options.source is None and find_header(grid, options) is None:
+        kind = matrix.matrix_format(grid, options)
+    if kind in ("matrix", "two-mode"):
+        ties = matrix.read_matrix(grid, options, kind)
+    elif kind == "adjlist":
+        ties = matrix.read_adjacency_list(grid, options)
+    else:
+        assumed: list[str] = []
+        roles = find_roles(grid, options, assumed)
+        ties = edgelist.to_ties(edgelist.grid_columns(grid, roles), roles, options, "edge list")
+        ties.assumed[:0] = assumed
+    ties.understood[:0] = [f"The text is {grid.dialect}."] if grid.separator else grid.notes
+    return ties
+
+
+def _read_large(name: str, text: str, separator: str, options: Options) -> Ties | None:
+    """A large edge list, laid out like its first lines. None if it is anything else."""
+    start = len(text) - len(text.lstrip("\n"))
+    head = text[: text.rfind("\n", 0, start + (1 << 18))]
+    if options.format not in (None, "edgelist", "konect") or head.count("\n") - start < 2 * SAMPLE:
+        return None
+    sample = split(name, head, separator, most=head.count("\n"))
+    assumed: list[str] = []
+    if len(sample.rows) < SAMPLE or len(sample.rows[-1].cells) > 50:
+        return None
+    if options.format is None and matrix.matrix_format(sample, options):
+        return None
+    roles = find_roles(sample, options, assumed)
+    columns = edgelist.arrow_columns(text, sample, roles)
+    if columns is None:
+        return None
+    ties = edgelist.to_ties(columns, roles, options, "edge list")
+    ties.assumed[:0] = assumed
+    ties.understood.insert(0, f"The text is {sample.dialect}.")
+    return ties
+
+
+def _without_comments(text: str, separator: str) -> str:
+    """Empty the comments, which keeps the line numbers. A hashtag is a name, and no comment."""
+    if "#" not in text and "%" not in text:
+        return text
+    lines = [line for line in text[: 1 << 18].split("\n") if line.strip()][:SAMPLE]
+    rows = [line.split(None if separator == " " else separator) for line in lines]
+    hashtags = any(re.match(r"\s*#[^\W\d]", cell) for row in rows for cell in row[1:2])
+    width = next((len(row) for row in rows if not row[0].lstrip().startswith(("#", "%"))), 0)
+    headed = separator != " " and any(named_ends(row) for row in rows[:1])
+
+    def comment(found: re.Match) -> str:
+        line = found[0].strip()
+        cells = line.split(None if separator == " " else separator)
+        if line[0] == "#" and hashtags and re.match(r"#\w", line):
+            return found[0]
+        if headed and len(cells) == len(rows[0]) and re.match(r"[#%][^\W\d]", line):
+            return found[0]
+        names = line.lstrip("#% \t")
+        names_cells = names.split(None if separator == " " else separator)
+        is_header = found.start() < 5000 and len(names_cells) == width and named_ends(names_cells)
+        return names if is_header and len(names_cells[0]) > 1 else ""
+
+    # Comments are nearly always at the top, and then the pattern need not scan the rest.
+    end = text.find("\n", max(text.rfind("#"), text.rfind("%"))) + 1 or len(text)
+    text = re.sub(r"(?m)^[ \t]*[#%].*", comment, text[:end]) + text[end:]
+    return re.sub(r"[ \t]+# .*", "", text) if separator == " " and " # " in text else text
+
+
+def _as_konect(name: str, ties: Ties, kind: str, options: Options) -> Ties:
+    if kind == "bip":
+        if not len(ties.sources):
+            raise PomgError(f"{name} has no ties.", "Download it again.")
+        left, a = np.unique(ties.sources, return_inverse=True)
+        right, b = np.unique(ties.targets, return_inverse=True)
+        rows, columns = [ties.ids[k] for k in left], [ties.ids[k] for k in right]
+        ties = replace(
+            matrix.two_mode(name, rows, columns, a, b, ties.weights, options), times=ties.times
+        )
+    return replace(ties, format="KONECT", arcs=kind == "asym")

@@ -1,0 +1,259 @@
+"""Edge lists. A small one needs only NumPy; a large one is cut into columns by Arrow."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pomg.io import cells
+from pomg.io.grid import Grid, Row, single_spaced, too_many_cells
+from pomg.io.layout import under_header, without_footnotes
+from pomg.io.options import option, warn
+from pomg.io.roles import DIRECTIONS, Roles
+from pomg.io.ties import Options, Ties, attribute, typed
+from pomg.kernel.errors import PomgError
+from pomg.kernel.limits import check_limit
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass
+class Coded:
+    """A column as its distinct cells, and which of them each row holds."""
+
+    values: list[str]
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, column: Iterable[str]) -> "Coded":
+        seen: dict[str, int] = {}
+        codes = [seen.setdefault(cell, len(seen)) for cell in column]
+        return cls(list(seen), np.array(codes, dtype=np.int64))
+
+    def first(self, position: int) -> int:
+        return int(np.argmax(self.codes == position))
+
+
+@dataclass
+class Columns:
+    """An edge list's rows, however they are stored."""
+
+    size: int
+    coded: Callable[..., Coded]  # the columns at these positions, end to end
+    at: Callable[[int], str]  # where a row is in the file
+    separator: str = ""
+    floats: Callable[[int], np.ndarray | None] = lambda position: None  # a short cut for numbers
+
+
+def grid_columns(grid: Grid, roles: Roles) -> Columns:
+    rows = grid.rows[roles.start :]
+    if roles.names:
+        rows = without_footnotes(grid, rows, len(roles.names))
+    _check_widths(grid, rows, roles)
+    if roles.names:
+        rows = under_header(grid, grid.rows[roles.start - 1], rows).rows
+    return Columns(
+        len(rows),
+        lambda *ks: Coded.of(r.cells[k] if k < len(r.cells) else "" for k in ks for r in rows),
+        lambda row: grid.at(rows[row]),
+        grid.separator,
+    )
+
+
+def _check_widths(grid: Grid, rows: list[Row], roles: Roles) -> None:
+    needed = max(roles.source, roles.target) + 1
+    widths = sorted(len(row.cells) for row in rows[:200])
+    usual = max(len(roles.names), widths[len(widths) // 2] if widths else 0)
+    for row in rows:
+        if len(row.cells) < needed and (grid.separator or not roles.names):
+            raise PomgError(
+                f"{grid.at(row)}, has {' '.join(row.cells)[:60]!r} where a tie needs two ends.",
+                "Complete or remove the line. If each line lists a node and all its ties, pass "
+                f"{option('format', 'adjlist')}.",
+            )
+        if len(row.cells) > usual and any(map(str.strip, row.cells[usual:])):
+            error = too_many_cells(grid, row, usual)
+            adjacency = (
+                f" For a node and all its ties on a line, pass {option('format', 'adjlist')}."
+            )
+            raise PomgError(error.cause, error.remedy + adjacency)
+
+
+def arrow_columns(text: str, sample: Grid, roles: Roles) -> Columns | None:
+    """The columns of a large, regular file, or None if it needs the careful reader."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    check_limit("edges", text.count("\n"), sample.name)
+    first, last = sample.rows[roles.start], text.rstrip("\n").rpartition("\n")[2]
+    header = text.split("\n", first.line)[first.line - 2] if roles.names else None
+    if re.search(r"(?i)total|sum|gesamt|totaa?l", last) or (header and text.count(header) > 1):
+        return None
+    names = [str(k) for k in range(len(first.cells))]
+    if len(names) < max(len(roles.names), roles.target + 1, roles.source + 1):
+        return None
+    try:
+        table = csv.read_csv(
+            pa.py_buffer((single_spaced(text) if sample.separator == " " else text).encode()),
+            csv.ReadOptions(skip_rows=first.line - 1, column_names=names),
+            csv.ParseOptions(delimiter=sample.separator),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowException:
+        return None
+    if '"' in text and _has_stray_quotes(table):
+        return None
+
+    def coded(*positions: int) -> Coded:
+        chunks = [chunk for k in positions for chunk in table.column(k).chunks]
+        encoded = pa.chunked_array(chunks, pa.string()).dictionary_encode()
+        codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
+        return Coded(encoded.chunks[-1].dictionary.to_pylist(), codes)
+
+    def floats(position: int) -> np.ndarray | None:
+        try:
+            values = table.column(position).cast(pa.float64()).to_numpy()
+        except pa.ArrowException:
+            return None
+        # After semicolons, 1.234 may be a thousand and more.
+        return values if sample.separator != ";" and np.isfinite(values).all() else None
+
+    def at(row: int) -> str:
+        lines = re.finditer(r"(?m)^.", text)
+        skipped = sum(map(bool, text.split("\n", first.line)[: first.line - 1]))
+        found = next(line for k, line in enumerate(lines) if k == skipped + row)
+        line = text.count("\n", 0, found.start()) + 1
+        return f"{sample.name}, line {line}"
+
+    return Columns(table.num_rows, coded, at, sample.separator, floats)
+
+
+def _has_stray_quotes(table: "pa.Table") -> bool:
+    """Arrow keeps quotes that follow a space, and lets an open one run over lines."""
+    import pyarrow.compute as pc
+
+    return any(pc.any(pc.match_substring_regex(c, '^ +"|\n')).as_py() for c in table.columns)
+
+
+def to_ties(columns: Columns, roles: Roles, options: Options, format: str) -> Ties:
+    ids, ends = _people(columns, roles)
+    a, b = ends[: columns.size], ends[columns.size :]
+    ties = Ties(format, ids, a, b)
+    complete = (a >= 0) & (b >= 0)
+    if not complete.all():
+        row = int(np.argmin(complete))
+        if not roles.names:
+            raise PomgError(f"{columns.at(row)}, lacks an end of its tie.", "Complete the line.")
+        warn(
+            f"{columns.at(row)}, names no tie, as an end is empty ({(~complete).sum()} such rows "
+            "in all). Anyone named there is kept."
+        )
+        ties.sources, ties.targets = a[complete], b[complete]
+    if roles.weight is not None:
+        ties.weights = _numbers(columns, roles.weight, complete, options, "weight")
+    if roles.time is not None:
+        ties.times = _times(columns, roles.time, complete, options, ties.assumed)
+    if roles.kind is not None:
+        ties.arcs = _arcs(columns, roles.kind, complete)
+    if roles.traits is not None:
+        traits = columns.coded(*roles.traits)
+        latest = np.zeros(len(ids), dtype=np.int64)
+        latest[ends] = traits.codes
+        if np.array_equal(latest[ends], traits.codes):
+            ties.attributes["role"] = attribute(typed(traits.values[k].strip()) for k in latest)
+    if roles.names:
+        used = {"source": roles.source, "target": roles.target, "weight": roles.weight}
+        used["time"] = roles.time if ties.times is not None else None
+        listed = [f"{role} in {roles.names[k]!r}" for role, k in used.items() if k is not None]
+        ties.understood.append(f"The columns are: {', '.join(listed)}.")
+    return ties
+
+
+def _people(columns: Columns, roles: Roles) -> tuple[list[str], np.ndarray]:
+    """The distinct ids, and each source's and then each target's position, or -1 if empty."""
+    ends = columns.coded(roles.source, roles.target)
+    if all(map(str.isdigit, ends.values)):
+        return ends.values, ends.codes
+    rows: dict[str, int] = {}
+    positions = []
+    for k, value in enumerate(ends.values):
+        try:
+            key = cells.clean_id(cells.unguard(value))
+        except PomgError as error:
+            where = columns.at(ends.first(k) % columns.size)
+            raise PomgError(f"{where}: {error.cause}", error.remedy) from None
+        positions.append(rows.setdefault(key, len(rows)) if key else -1)
+    gaps = [key for key in rows if key in cells.GAPS]
+    if gaps and all(key.isdigit() or key in cells.GAPS for key in rows):
+        where = columns.at(ends.first(positions.index(rows[gaps[0]])) % columns.size)
+        warn(
+            f"{where}: {gaps[0]!r} was read as a person's id, among ids that are numbers. If it "
+            "means that no one was named, remove those rows."
+        )
+    return list(rows), np.array(positions, dtype=np.int64)[ends.codes]
+
+
+def _numbers(
+    columns: Columns, position: int, kept: np.ndarray, options: Options, role: str
+) -> np.ndarray:
+    mark = cells.decimal_mark(options.decimal)
+    if mark != "," and (quick := columns.floats(position)) is not None:
+        return quick[kept]
+    column = columns.coded(position)
+    used = np.unique(column.codes[kept])
+    values = [column.values[k].strip() for k in used]
+    found = cells.readings(values)
+    if not columns.separator and not any("," in value for value in values):
+        mark = "."
+    where = columns.at(column.first(used[0])) if len(used) else ""
+    numbers = cells.choose_reading(values, found, mark, columns.separator, where) if found else []
+    meanings = np.full(len(column.values), np.nan)
+    meanings[used] = [float(text) for text in numbers] if found else np.nan
+    if not np.isfinite(meanings[used]).all():
+        spelled = [cells.number(value) or cells.number(value, ",") for value in values]
+        faulty = [k for k, text in enumerate(spelled) if not text or np.isinf(float(text))]
+        k = faulty[0] if faulty else next(k for k, value in enumerate(values) if "," in value)
+        raise PomgError(
+            f"{columns.at(column.first(used[k]))}: the {role} {values[k]!r} is not a finite "
+            "number like the others.",
+            f"Correct it, or ignore the column with {option(role, 'none')}.",
+        )
+    return meanings[column.codes[kept]]
+
+
+def _times(
+    columns: Columns, position: int, kept: np.ndarray, options: Options, assumed: list[str]
+) -> np.ndarray | None:
+    """Numbers as they are, and dates as seconds since 1970."""
+    try:
+        return _numbers(columns, position, kept, options, "time")
+    except PomgError as error:
+        from pomg.io.columns import seconds
+
+        column = columns.coded(position)
+        times = seconds([value.strip() for value in column.values], options.dayfirst)
+        if times is not None and not np.isnan(times[column.codes[kept]]).any():
+            return times[column.codes[kept]]
+        cause = error.cause.replace("a finite number like the others", "a number or a clear date")
+        remedy = f"For a date like 01/02/2024, pass {option('dayfirst', True, False)}."
+        if options.time is not None:
+            raise PomgError(cause, remedy) from None
+        assumed.append(f"The times were not used. {cause} {remedy}")
+        return None
+
+
+def _arcs(columns: Columns, position: int, kept: np.ndarray) -> np.ndarray | None:
+    column = columns.coded(position)
+    keys = [cells.fold(value) for value in column.values]
+    if not any(keys):
+        return None
+    for k, key in enumerate(keys):
+        if key not in DIRECTIONS and kept[column.codes == k].any():
+            raise PomgError(
+                f"{columns.at(column.first(k))}: the type {column.values[k]!r} is unknown.",
+                "Write Directed or Undirected.",
+            )
+    return np.array([DIRECTIONS.get(key, False) for key in keys])[column.codes[kept]]

@@ -1,0 +1,158 @@
+"""Networks out, with their nodes' attributes and any results, for Gephi, R and Python."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from xml.sax.saxutils import escape, quoteattr
+
+import numpy as np
+import pandas as pd
+
+from pomg.io.cells import fold
+from pomg.io.nodes import arrays, people, some
+from pomg.io.options import warn
+from pomg.io.table import read_table
+from pomg.io.write import replacing, write_table
+from pomg.kernel.errors import PomgError
+from pomg.kernel.network import Network
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_RETURN = {"\r": "&#13;"}  # a parser would make it a line feed
+_TYPES = {"b": "boolean", "i": "long", "u": "long", "f": "double"}
+
+
+def write_network(network: Network, path: str | Path, *, results: Any = None) -> list[Path]:
+    """Write GraphML, GEXF, or a pair of node and edge tables as CSV, TSV or Parquet.
+
+    `results` is a table with an `id` column, such as a run's `agents.parquet`; its columns join
+    the nodes' attributes. `net.csv` is written as `net-edges.csv` and `net-nodes.csv`. Returns
+    the files written.
+    """
+    path = Path(path)
+    nodes, edges = _node_table(network, results), _edge_table(network)
+    directed, suffix = bool(network.graph.directed), path.suffix.lower()
+    if suffix in (".graphml", ".gexf"):
+        lines = (_graphml if suffix == ".graphml" else _gexf)(nodes, edges, directed)
+        with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as stream:
+            stream.write('<?xml version="1.0" encoding="UTF-8"?>\n')
+            stream.writelines(_checked(line) + "\n" for line in lines)
+        return [path]
+    if suffix not in (".csv", ".tsv", ".parquet"):
+        raise PomgError(
+            f"Cannot write a network as {path.name!r}.",
+            "End the name in .graphml, .gexf, .csv, .tsv or .parquet.",
+        )
+    edges["type"] = "Directed" if directed else "Undirected"
+    files = files_of(path)
+    write_table(edges, files[0])
+    write_table(nodes, files[1])
+    return files
+
+
+def files_of(path: Path) -> list[Path]:
+    """What `write_network` writes for `path`: itself, or a table of edges and one of nodes."""
+    if path.suffix.lower() in (".graphml", ".gexf") or not path.stem:
+        return [path]
+    edges = path if re.search(r"(?i)(?<![a-z])edges$", path.stem) else None
+    edges = edges or path.with_stem(f"{path.stem}-edges")
+    return [edges, edges.with_stem(f"{edges.stem[:-5]}nodes")]
+
+
+def _node_table(network: Network, results: Any) -> pd.DataFrame:
+    ids = [str(key) for key in network.ids]
+    columns = dict(network.attributes)
+    if results is not None:
+        table = read_table(results)
+        listed = set(people(table, "id", "The results"))
+        if lacking := [key for key in ids if key not in listed]:
+            warn(f"{len(lacking)} nodes have no results: {some(lacking)}.")
+        if extra := sorted(listed - set(ids)):
+            warn(f"{len(extra)} people with results are added as isolates: {some(extra)}.")
+        rows = range(len(ids) + len(extra))
+        columns = arrays(pd.DataFrame(_flat(columns), index=range(len(ids))).reindex(rows))
+        ids += extra
+        columns |= arrays(table.set_index("id").reindex(ids))
+    columns = {("file_id" if fold(k) == "id" else k): v for k, v in _flat(columns).items()}
+    return pd.DataFrame({"id": ids, **columns})
+
+
+def _flat(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Columns of one value each: a vector becomes name_0, name_1 and so on."""
+    flat = {}
+    for name, values in columns.items():
+        if values.ndim == 1:
+            flat[name] = values
+        else:
+            parts = values.reshape(len(values), -1).T
+            flat |= {f"{name}_{k}": part for k, part in enumerate(parts)}
+    return flat
+
+
+def _edge_table(network: Network) -> pd.DataFrame:
+    a, b, weights = network.graph.ties()
+    edges = pd.DataFrame({"source": network.ids[a], "target": network.ids[b]})
+    if weights is not None:
+        edges["weight"] = weights
+    return edges
+
+
+def _checked(line: str) -> str:
+    if odd := _NOT_XML.search(line):
+        raise PomgError(
+            f"XML cannot hold the character {odd[0]!r}, which is in an id or an attribute.",
+            "Export Parquet, or remove the character.",
+        )
+    return line
+
+
+def _declared(nodes: pd.DataFrame) -> list[tuple[str, str]]:
+    return [(str(name), _TYPES.get(nodes[name].dtype.kind, "string")) for name in nodes.columns[1:]]
+
+
+def _values(nodes: pd.DataFrame) -> Iterator[tuple[str, list[tuple[int, str]]]]:
+    """Each node's id, and the number and text of each attribute that it has."""
+    for key, *values in nodes.itertuples(index=False, name=None):
+        present = [(k, value) for k, value in enumerate(values) if not pd.isna(value)]
+        yield key, [(k, _spelled(value)) for k, value in present]
+
+
+def _spelled(value: object) -> str:
+    if isinstance(value, float) and np.isinf(value):
+        return "Infinity" if value > 0 else "-Infinity"  # as Java, and so Gephi, reads it
+    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
+
+
+def _graphml(nodes: pd.DataFrame, edges: pd.DataFrame, directed: bool) -> Iterator[str]:
+    yield '<graphml xmlns="http://graphml.graphdrawing.org/xmlns">'
+    for k, (name, kind) in enumerate(_declared(nodes)):
+        yield f'<key id="d{k}" for="node" attr.name={quoteattr(name)} attr.type="{kind}"/>'
+    if "weight" in edges:
+        yield '<key id="weight" for="edge" attr.name="weight" attr.type="double"/>'
+    yield f'<graph edgedefault="{"directed" if directed else "undirected"}">'
+    for key, values in _values(nodes):
+        data = "".join(f'<data key="d{k}">{escape(text, _RETURN)}</data>' for k, text in values)
+        yield f"<node id={quoteattr(key)}>{data}</node>"
+    for a, b, *weight in edges.itertuples(index=False, name=None):
+        data = "".join(f'<data key="weight">{value}</data>' for value in weight)
+        yield f"<edge source={quoteattr(a)} target={quoteattr(b)}>{data}</edge>"
+    yield "</graph></graphml>"
+
+
+def _gexf(nodes: pd.DataFrame, edges: pd.DataFrame, directed: bool) -> Iterator[str]:
+    yield '<gexf xmlns="http://www.gexf.net/1.2draft" version="1.2">'
+    yield f'<graph mode="static" defaultedgetype="{"directed" if directed else "undirected"}">'
+    labels = nodes.pop("label").fillna(nodes["id"]) if "label" in nodes else nodes["id"]
+    yield '<attributes class="node">'
+    for k, (name, kind) in enumerate(_declared(nodes)):
+        yield f'<attribute id="{k}" title={quoteattr(name)} type="{kind}"/>'
+    yield "</attributes><nodes>"
+    for (key, values), label in zip(_values(nodes), labels, strict=True):
+        data = "".join(f'<attvalue for="{k}" value={quoteattr(text)}/>' for k, text in values)
+        data = f"<attvalues>{data}</attvalues>" if data else ""
+        yield f"<node id={quoteattr(key)} label={quoteattr(str(label))}>{data}</node>"
+    yield "</nodes><edges>"
+    for k, (a, b, *weight) in enumerate(edges.itertuples(index=False, name=None)):
+        data = "".join(f' weight="{value}"' for value in weight)
+        yield f'<edge id="{k}" source={quoteattr(a)} target={quoteattr(b)}{data}/>'
+    yield "</edges></graph></gexf>"

@@ -1,0 +1,162 @@
+"""GraphML and GEXF. networkx reads both too, but takes entity bombs and refuses mixed graphs."""
+
+import io
+import re
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from pomg.io.cells import fold, is_gap, number
+from pomg.io.options import warn
+from pomg.io.roles import DIRECTIONS, WEIGHTS
+from pomg.io.ties import Builder, Options, Ties
+from pomg.kernel.errors import PomgError
+from pomg.kernel.limits import check_limit, limit
+
+_WHOLE = ("int", "integer", "long", "short", "byte", "biginteger")
+_REAL = ("float", "double", "bigdecimal")
+
+
+def read_xml(name: str, text: str, options: Options) -> Ties:
+    root = _parse(name, text)
+    if root.tag not in ("graphml", "gexf"):
+        raise PomgError(f"{name} is XML of the kind <{root.tag}>.", "Export GraphML or GEXF.")
+    graphs = root.findall("graph")
+    if len(graphs) != 1:
+        raise PomgError(f"{name} holds {len(graphs)} graphs.", "Export one graph to a file.")
+    if root.tag == "gexf":
+        return _gexf(name, graphs[0], options)
+    return _graphml(name, root, graphs[0], options)
+
+
+def _parse(name: str, text: str) -> Element:
+    """The tree, with the namespaces taken off its tags."""
+    # The text is decoded already. Spaces before the declaration are an error to the parser.
+    text = re.sub(r"\A\s*<\?xml[^>]*>", lambda found: "\n" * found[0].count("\n"), text)
+    depth, deepest = 0, limit("nesting_levels")
+    try:
+        for event, element in ElementTree.iterparse(io.StringIO(text), ("start", "end")):
+            depth += 1 if event == "start" else -1
+            element.tag = element.tag.rpartition("}")[2]
+            if depth > deepest:
+                check_limit("nesting_levels", depth, name)
+    except DefusedXmlException:
+        raise PomgError(
+            f"{name} declares XML entities, which can expand without limit.",
+            "Remove its <!DOCTYPE ...> and write the values out.",
+        ) from None
+    except ParseError as error:
+        raise PomgError(f"{name} is not well-formed XML: {error}.", "Export it again.") from None
+    return element
+
+
+def _value(text: str, kind: str, where: str) -> object:
+    if kind not in (*_WHOLE, *_REAL, "boolean"):
+        return text or None
+    text = text.strip()
+    if is_gap(text):
+        return None
+    if kind == "boolean" and text.lower() in ("true", "false", "1", "0"):
+        return text.lower() in ("true", "1")
+    spelled = number(text) if "," not in text else number(text, ",")
+    if spelled is None or kind == "boolean" or len(text) > 400:
+        raise PomgError(f"{where}: {text[:40]!r} is no {kind}.", "Correct the value or its type.")
+    return int(spelled) if kind in _WHOLE and spelled.lstrip("+-").isdigit() else float(spelled)
+
+
+class _Keys:
+    """The attributes that a file declares for its nodes or its edges."""
+
+    def __init__(self, name: str, declared: list[Element], title: str, kind: str) -> None:
+        self.names: dict[str | None, tuple[str, str]] = {}
+        self.defaults: dict[str, object] = {}
+        for key in declared:
+            if key.get("yfiles.type"):
+                continue  # drawing instructions
+            label, type_ = key.get(title) or key.get("id", ""), key.get(kind, "string").lower()
+            self.names[key.get("id")] = label, type_
+            if default := key.findtext("default"):
+                self.defaults[label] = _value(default, type_, f"{name}, the default of {label!r}")
+
+    def values(self, pairs: Iterator[tuple[str | None, str]], where: str) -> dict[str, object]:
+        values = dict(self.defaults)
+        for key, text in pairs:
+            label, type_ = self.names.get(key, (key or "", "string"))
+            if text.strip():
+                values[label] = _value(text, type_, f"{where}, {label!r}")
+        return values
+
+
+def pick_weight(values: dict, options: Options) -> object:
+    """An edge's weight: the attribute that the user named, or one with a usual name."""
+    if options.weight == "none":
+        return None
+    named = {fold(key): value for key, value in values.items()}
+    wanted = WEIGHTS if options.weight is None else [fold(options.weight)]
+    return next((named[key] for key in wanted if key in named), None)
+
+
+def _graphml(name: str, root: Element, graph: Element, options: Options) -> Ties:
+    if graph.find(".//hyperedge") is not None:
+        raise PomgError(f"{name} has hyperedges.", "Export it as a two-mode network.")
+
+    def keys(kind: str) -> _Keys:
+        declared = [key for key in root.findall("key") if key.get("for", "all") in (kind, "all")]
+        return _Keys(name, declared, "attr.name", "attr.type")
+
+    def data(element: Element) -> Iterator[tuple[str | None, str]]:
+        return ((item.get("key"), item.text or "") for item in element.findall("data"))
+
+    builder, node_keys, edge_keys = Builder(name), keys("node"), keys("edge")
+    for count, node in enumerate(graph.iter("node"), 1):
+        where = f"{name}, node {count}"
+        values = node_keys.values(data(node), where)
+        if drawn := node.findtext("data/*/NodeLabel", "").strip():  # yEd
+            values.setdefault("label", drawn)
+        builder.node(node.get("id"), values, where)
+    for count, edge in enumerate(graph.iter("edge"), 1):
+        where = f"{name}, edge {count}"
+        weight = pick_weight(edge_keys.values(data(edge), where), options)
+        arc = {"true": True, "1": True, "false": False, "0": False}.get(fold(edge.get("directed")))
+        builder.tie(edge.get("source"), edge.get("target"), weight, arc, where)
+    # igraph and yEd number their nodes n0, n1, ... and keep the real ids in an attribute.
+    numbered = all(re.fullmatch(r"n\d+", key) for key in builder.rows)
+    arcs = _direction(graph.get("edgedefault"), name)
+    return builder.finish("GraphML", arcs, options, ("name", "label") if numbered else ())
+
+
+def _direction(word: str | None, where: str) -> bool | None:
+    if word and fold(word).rstrip(".") not in (*DIRECTIONS, "mixed"):
+        raise PomgError(f"{where}: the direction {word!r} is unknown.", "Write (un)directed.")
+    return DIRECTIONS.get(fold(word))
+
+
+def _gexf(name: str, graph: Element, options: Options) -> Ties:
+    def keys(kind: str) -> _Keys:
+        return _Keys(name, graph.findall(f"attributes[@class='{kind}']/attribute"), "title", "type")
+
+    def data(element: Element) -> Iterator[tuple[str | None, str]]:
+        items = element.findall("attvalues/attvalue")
+        return ((item.get("for", item.get("id")), item.get("value", "")) for item in items)
+
+    builder, node_keys, edge_keys = Builder(name), keys("node"), keys("edge")
+    for count, node in enumerate(graph.iter("node"), 1):
+        where = f"{name}, node {count}"
+        label = {"label": node.get("label")} if node.get("label") else {}
+        builder.node(node.get("id"), {**label, **node_keys.values(data(node), where)}, where)
+    for count, edge in enumerate(graph.iter("edge"), 1):
+        where = f"{name}, edge {count}"
+        values = edge_keys.values(data(edge), where)
+        if edge.get("weight"):
+            values["weight"] = edge.get("weight")
+        arc = _direction(edge.get("type"), where)
+        builder.tie(
+            edge.get("source"), edge.get("target"), pick_weight(values, options), arc, where
+        )
+        if start := number(edge.get("start") or edge.get("timestamp") or ""):
+            builder.times.append(float(start))
+    ties = builder.finish("GEXF", _direction(graph.get("defaultedgetype"), name), options)
+    if graph.get("mode") == "dynamic":
+        warn(f"{name} changes over time. Every edge was kept, and each attribute's last value.")
+    return ties

@@ -1,0 +1,233 @@
+"""Adjacency matrices, two-mode matrices and adjacency lists, as rows of cells."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from pomg.io import cells
+from pomg.io.edgelist import Coded
+from pomg.io.grid import Grid, Row
+from pomg.io.layout import header_names
+from pomg.io.options import option
+from pomg.io.ties import Options, Ties, id_problem
+from pomg.kernel.errors import PomgError
+from pomg.kernel.limits import check_limit
+
+
+@dataclass
+class Shape:
+    """A grid cut into its labels and its entries. Labels that are absent are None."""
+
+    rows: list[Row]
+    row_names: list[str] | None
+    column_names: list[str] | None
+    corner: str = ""
+
+    def entries(self, row: Row) -> list[str]:
+        return [cell.strip() for cell in row.cells[self.row_names is not None :]]
+
+
+def _is_entry(cell: str) -> bool:
+    return cell in ("0", "1") or cells.is_gap(cell) or cells.is_number(cell) or cell in _MARKS
+
+
+_MARKS = {"TRUE": "1", "True": "1", "x": "1", "X": "1", "FALSE": "0", "False": "0"}
+
+
+def _shape(grid: Grid, options: Options) -> Shape:
+    rows = grid.rows
+    while len(rows) > 3 and rows[0].filled == 1 and (rows[1].after_gap or len(rows[0].cells) == 1):
+        rows = rows[1:]  # a title
+    if all(len(row.cells) > 1 and not row.cells[-1].strip() for row in rows):
+        rows = [row._replace(cells=row.cells[:-1]) for row in rows]
+    head, body = header_names(rows[0]), rows[1:]
+    width = max(len(row.cells) for row in rows)
+    firsts = [cells.unguard(row.cells[0]) for row in body]
+    words = not all(map(_is_entry, head[1:])) or options.header
+    if options.header is False or not body:
+        pass
+    elif len(head) == width - 1 and grid.separator and (words or len(body) == len(head)):
+        return Shape(body, firsts, head)  # no corner cell, as R writes it
+    elif not head[0] and (words or len(set(head)) == width):
+        return Shape(body, firsts, head[1:])
+    elif (
+        len(set(firsts)) == len(body) > 1
+        and set(firsts) == set(head[1:])
+        and not _is_entry(head[0])
+    ) or (words and (not all(map(_is_entry, firsts)) or options.format == "two-mode")):
+        return Shape(body, firsts, head[1:], head[0])
+    elif words or (len(body) == width > 3 and len(set(head)) == width):
+        return Shape(body, None, head)
+    if not all(_is_entry(row.cells[0].strip()) for row in rows):
+        return Shape(rows, [cells.unguard(row.cells[0]) for row in rows], None)
+    return Shape(rows, None, None)
+
+
+def matrix_format(grid: Grid, options: Options) -> str | None:
+    """`matrix` or `two-mode` if the grid is one; None if it is better read as an edge list."""
+    shape = _shape(grid, options)
+    entries = [shape.entries(row) for row in shape.rows[:50]]
+    if not all(_is_entry(cell) for row in entries for cell in row):
+        return None
+    height, width = len(shape.rows), len(shape.column_names or max(entries, key=len))
+    binary = all(c in ("", "0", "1", "0.0", "1.0") or c in _MARKS for row in entries for c in row)
+    if shape.row_names and shape.column_names:
+        if _column_order(shape) is not None:
+            return "matrix"
+        if (not shape.corner and (width > 3 or binary)) or (binary and width > 2):
+            return None if cells.fold(shape.corner) == "id" else "two-mode"
+        return None
+    if height != width or width < 3:
+        return None
+    hollow = all(cells.is_gap(r[k]) or r[k] in ("0", "0.0") for k, r in enumerate(entries) if r[k:])
+    if binary or (width > 3 and hollow) or (width > 5 and not shape.column_names):
+        return "matrix"
+    if hollow or (width > 4 and not shape.column_names):
+        raise PomgError(
+            f"{grid.name} has {width} rows of {width} numbers: a matrix, or {width} ties.",
+            f"Say which with {option('format', 'matrix', 'edgelist')}.",
+        )
+    return None
+
+
+def _column_order(shape: Shape) -> list[int] | None:
+    """The row of each column's node, if rows and columns name the same nodes."""
+    assert shape.row_names is not None and shape.column_names is not None
+    rows, columns = (
+        [cells.clean_id(n) for n in ns] for ns in (shape.row_names, shape.column_names)
+    )
+    if len(rows) != len(columns):
+        return None
+    # R turns the column names 1 and "a b" into X1 and a.b, and leaves the row names alone.
+    for spell in (str, cells.fold, lambda name: re.sub(r"^[XV](?=[\d.])|\W", "", name)):
+        position = {spell(name): k for k, name in enumerate(rows)}
+        if position.keys() == set(map(spell, columns)) and len(position) == len(rows):
+            return [position[spell(name)] for name in columns]
+    return None
+
+
+def read_matrix(grid: Grid, options: Options, format: str) -> Ties:
+    shape = _shape(grid, options)
+    values = _values(grid, shape, options)
+    height, width = values.shape
+    if format == "two-mode":
+        rows = shape.row_names or [f"row {k + 1}" for k in range(height)]
+        columns = shape.column_names or [f"column {k + 1}" for k in range(width)]
+        a, b = np.nonzero(values)
+        return two_mode(grid.name, rows, columns, a, b, values[a, b], options)
+    assumed = []
+    names = shape.row_names or shape.column_names or [str(k + 1) for k in range(height)]
+    if height != width:
+        raise PomgError(
+            f"{grid.name} has {height} rows and {width} columns, so it is not square.",
+            f"If rows and columns are different things, pass {option('format', 'two-mode')}.",
+        )
+    if shape.row_names and shape.column_names:
+        order = _column_order(shape)
+        if order is None:
+            assumed.append("Rows and columns have other names, and were matched by position.")
+        else:
+            values = values[:, np.argsort(order)]
+    elif not shape.row_names and not shape.column_names:
+        assumed.append("The matrix has no names, so the ids count from 1.")
+    a, b = np.nonzero(values)
+    ties = Ties("adjacency matrix", checked_ids(grid.name, names), a, b, values[a, b])
+    ties.assumed += assumed
+    blank = all(not any(shape.entries(row)[k + 1 :]) for k, row in enumerate(shape.rows))
+    if blank or all(not any(shape.entries(row)[:k]) for k, row in enumerate(shape.rows)):
+        ties.understood.append("Only half of the matrix is filled in.")
+        return ties
+    return settle_direction(ties, options)
+
+
+def settle_direction(ties: Ties, options: Options) -> Ties:
+    """A full matrix is directed unless it is symmetric, or the user says otherwise."""
+    assert ties.weights is not None
+    size = len(ties.ids)
+    a, b = ties.sources.astype(np.int64), ties.targets.astype(np.int64)
+    there, back = np.argsort(a * size + b), np.argsort(b * size + a)
+    symmetric = np.array_equal(a[there], b[back]) and np.array_equal(b[there], a[back])
+    if symmetric and np.array_equal(ties.weights[there], ties.weights[back]):
+        ties.understood.append("The matrix is symmetric.")
+        if not options.directed or options.symmetrize:
+            once = a <= b
+            ties.sources, ties.targets, ties.weights = a[once], b[once], ties.weights[once]
+    elif options.directed is None:
+        ties.understood.append("The matrix is not symmetric: arcs go from row to column.")
+        ties.arcs = True
+    return ties
+
+
+def two_mode(
+    name: str,
+    rows: list[str],
+    columns: list[str],
+    a: np.ndarray,
+    b: np.ndarray,
+    weights: np.ndarray | None,
+    options: Options,
+) -> Ties:
+    """Ties between two kinds of node, which the attribute `mode` tells apart as 0 and 1."""
+    rows, columns = checked_ids(name, rows), checked_ids(name, columns)
+    notes = [f"There are {len(rows)} nodes of mode 0 (rows) and {len(columns)} of mode 1."]
+    if shared := set(rows) & set(columns):
+        numbered = all(key.isdigit() for key in rows + columns) and len(rows) != len(columns)
+        if options.format not in ("two-mode", "konect") and not numbered:
+            odd = sorted(set(rows) ^ set(columns))[:4]
+            raise PomgError(
+                f"In {name}, {min(shared)!r} is both a row and a column, but not so {odd}.",
+                f"Make the names agree, or pass {option('format', 'matrix', 'two-mode')}.",
+            )
+        rows, columns = [f"row {key}" for key in rows], [f"column {key}" for key in columns]
+        notes.append("Both modes use the same names, so ids begin with 'row' or 'column'.")
+    modes = {"mode": np.repeat([0, 1], [len(rows), len(columns)])}
+    ids = checked_ids(name, rows + columns)
+    return Ties("two-mode matrix", ids, a, b + len(rows), weights, None, None, modes, notes)
+
+
+def checked_ids(name: str, labels: list) -> list[str]:
+    ids = [cells.clean_id(label) for label in labels]
+    if problem := id_problem(ids):
+        raise PomgError(f"Among the names in {name}, {problem}.", "Give each node its own name.")
+    return ids
+
+
+def _values(grid: Grid, shape: Shape, options: Options) -> np.ndarray:
+    rows = [shape.entries(row) for row in shape.rows]
+    width = len(shape.column_names or max(rows, key=len))
+    check_limit("cells", width * len(rows), grid.name)
+    triangle = all(len(row) in (k, k + 1) for k, row in enumerate(rows))
+    for row, entries in zip(shape.rows, rows, strict=True):
+        if any(entries[width:]) or (len(entries) < width and grid.separator and not triangle):
+            raise PomgError(
+                f"{grid.at(row)}, has {len(entries)} entries where the matrix has {width} columns.",
+                "Correct the row.",
+            )
+    coded = Coded.of(cell for row in rows for cell in (row + [""] * width)[:width])
+    values = ["0" if cells.is_gap(cell) else _MARKS.get(cell, cell) for cell in coded.values]
+    for k, value in enumerate(values):
+        spelled = cells.number(value) or cells.number(value, ",")
+        if spelled is None or np.isinf(float(spelled)):
+            row = shape.rows[coded.first(k) // width]
+            raise PomgError(f"{grid.at(row)}: {value!r} is not a finite number.", "Correct it.")
+    found = cells.readings(values)
+    if not found:
+        raise PomgError(f"{grid.name} mixes decimal points and commas.", "Use one of them.")
+    mark = cells.decimal_mark(options.decimal)
+    numbers = cells.choose_reading(values, found, mark, grid.separator, grid.name)
+    return np.array([float(text) for text in numbers])[coded.codes].reshape(len(rows), width)
+
+
+def read_adjacency_list(grid: Grid, options: Options) -> Ties:
+    """Each line is a node and then those that it is tied to."""
+    rows: dict[str, int] = {}
+    pairs = []
+    for row in grid.rows[bool(options.header) :]:
+        names = [cells.clean_id(cells.unguard(cell)) for cell in row.cells]
+        if not names[0]:
+            raise PomgError(f"{grid.at(row)}, does not begin with a node.", "Correct the line.")
+        first, *others = (rows.setdefault(name, len(rows)) for name in names if name)
+        pairs += [(first, other) for other in others]
+    ends = np.array(pairs, dtype=np.int64).reshape(-1, 2)
+    return Ties("adjacency list", list(rows), ends[:, 0], ends[:, 1])

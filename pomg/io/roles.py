@@ -1,0 +1,301 @@
+"""Which column of an edge list is the source, the target, the weight and the time."""
+
+from dataclasses import dataclass, field, replace
+
+from pomg.io.cells import find_column, fold, is_gap, is_number, number
+from pomg.io.grid import SAMPLE, Grid, Row
+from pomg.io.layout import PREAMBLE, header_names
+from pomg.io.options import option, warn
+from pomg.io.ties import NotANetwork, Options
+from pomg.kernel.errors import PomgError
+
+_STEMS = ["node", "vertex", "id", "userid", "user", "person", "actor", "name", "character", "v"]
+_ENDS = [
+    *[
+        (a + ending, b + ending)
+        for ending in ("", "id", "node", "nodeid", "name", "user", "userid")
+        for a, b in [
+            ("source", "target"),
+            ("from", "to"),
+            ("ego", "alter"),
+            ("sender", "receiver"),
+            ("sender", "recipient"),
+            ("follower", "followee"),
+            ("follower", "followed"),
+            ("src", "dst"),
+            ("source", "destination"),
+            ("origin", "destination"),
+        ]
+    ],
+    *[(stem + a, stem + b) for stem in _STEMS for a, b in ("12", "ab")],
+    ("i", "j"),
+    ("u", "v"),
+]
+WEIGHTS = ("weight", "weights", "edgeweight", "value", "strength", "count", "freq", "w")
+_TIMES = ("time", "timestamp", "t", "datetime", "date")
+_UNIX_1990 = 631_152_000
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Positions of columns. The data starts at row `start` of the grid."""
+
+    source: int = 0
+    target: int = 1
+    weight: int | None = None
+    time: int | None = None
+    kind: int | None = None  # Gephi's Type: Directed or Undirected
+    traits: tuple[int, int] | None = None  # SocioPatterns' roles of the two people
+    start: int = 0
+    names: list[str] = field(default_factory=list)  # empty without a header
+
+
+def named_ends(names: list[str]) -> tuple[int, int] | None:
+    keys = [fold(name.lstrip("#%")) for name in names]
+    present = set(keys)
+    for a, b in _ENDS:
+        # id1, id2, id3 and a, b, ..., i, j are the nodes of a matrix, or a survey's questions.
+        series = b[:-1] + chr(ord(b[-1]) + 1) in present if len(b) > 1 else len(names) > 5
+        if a in present and b in present and not series:
+            return keys.index(a), keys.index(b)
+    return None
+
+
+def find_header(grid: Grid, options: Options) -> int | None:
+    """The row whose cells are known names of a tie's ends, or the names that the user gave."""
+    if options.header is False:
+        return None
+    given = {fold(n) for n in (options.source, options.target) if n and not str(n).isdigit()}
+    for k, row in enumerate(grid.rows[:PREAMBLE]):
+        names = header_names(row)
+        if given and given <= set(map(fold, names)):
+            return k
+        if not given and (ends := named_ends(names)):
+            others = {c.strip() for r in grid.rows[:SAMPLE] if r is not row for c in r.cells}
+            if len(names[ends[0]]) > 2 or (k == 0 and not others & {names[e] for e in ends}):
+                return k  # i and j may be nodes, and then they occur again
+    return None
+
+
+def find_roles(grid: Grid, options: Options, assumed: list[str]) -> Roles:
+    position = find_header(grid, options)
+    if position is None:
+        start = _first_row(grid)
+        if _unknown_header(grid, start, options, assumed):
+            position = start
+        else:
+            width = max(len(row.cells) for row in grid.rows)
+            return _chosen(_unnamed(grid, start, options, assumed), width, options)
+    names = [name.lstrip("#% ") for name in header_names(grid.rows[position])]
+    sample = grid.rows[position + 1 : position + SAMPLE]
+    if sample and all(len(row.cells) == len(names) + 1 and row.cells[-1] for row in sample):
+        names = ["", *names] if grid.separator != "," else names  # R's row names
+    roles = named_roles(names, [row.cells for row in sample], grid.name, options, assumed)
+    return replace(roles, start=position + 1)
+
+
+def named_roles(
+    names: list[str], sample: list[list[str]], name: str, options: Options, assumed: list[str]
+) -> Roles:
+    """The roles of columns that have names, given a sample of their rows."""
+    keys = [fold(name) for name in names]
+    ends = named_ends(names)
+    if ends is None and options.source is None:
+        ends = _first_two(names, sample, name)
+        assumed.append(
+            f"Ties go from {names[ends[0]]!r} to {names[ends[1]]!r}; other columns are chosen as "
+            f"in {option('source', names[ends[1]])}."
+        )
+    weight, time, kind = (
+        next((keys.index(key) for key in known if key in keys), None)
+        for known in (WEIGHTS, _TIMES, ("type",))
+    )
+    if kind is not None and not {fold(c) for c in _cells(sample, kind)} <= DIRECTIONS.keys():
+        kind = None
+    if weight is not None and not _cells(sample, weight):
+        weight = None
+    roles = Roles(*(ends or (0, 1)), weight=weight, time=time, kind=kind, names=names)
+    roles = _chosen(roles, len(names), options)
+    taken = (roles.source, roles.target, roles.weight, roles.time, roles.kind)
+    if unused := [k for k, name in enumerate(names) if name and k not in taken]:
+        numeric = [k for k in unused if _numeric(sample, k) and keys[k] != "id"]
+        hint = f" {option('weight', names[numeric[0]])} would use one." if numeric else ""
+        assumed.append(
+            f"Not used: {', '.join(names[k] for k in unused)}." + (hint if weight is None else "")
+        )
+    return roles
+
+
+DIRECTIONS = {"directed": True, "undirected": False, "mutual": False}
+
+
+def _first_two(names: list[str], sample: list[list[str]], name: str) -> tuple[int, int]:
+    filled = [k for k, name in enumerate(names) if name]
+    measured = any(
+        (spelled := number(cell) or number(cell, ",")) and not float(spelled).is_integer()
+        for k in filled[:2]
+        for cell in _cells(sample, k)
+    )
+    if not 2 <= len(filled) <= 3 or measured or "id" in map(fold, names):
+        shown = [names[k] for k in filled] + ["NAME"] * 2
+        raise NotANetwork(
+            f"{name} has no columns Source and Target, but {', '.join(shown[:-2][:12])}.",
+            f"Name the two ends, as in {option('source', shown[0])} with "
+            f"{option('target', shown[1])}, or pass {option('format', 'matrix', 'two-mode')}.",
+        )
+    return filled[0], filled[1]
+
+
+def _cells(rows: list[list[str]], k: int) -> list[str]:
+    return [row[k].strip() for row in rows if len(row) > k and not is_gap(row[k].strip())]
+
+
+def _numeric(rows: list[list[str]], k: int) -> bool:
+    cells = _cells(rows, k)
+    return bool(cells) and all(map(is_number, cells))
+
+
+def _first_row(grid: Grid) -> int:
+    """The first row after a title or export details, which an empty row sets apart."""
+    rows = grid.rows[:SAMPLE]
+    for k, row in enumerate(rows[:6]):
+        if k and row.after_gap:
+            below = [other.cells for other in rows[k + 1 :]]
+            if all(above.filled == 1 for above in rows[:k]):
+                return k
+            if _numeric(below, 0) and not any(is_number(r.cells[0].strip()) for r in rows[:k]):
+                return k if k > 1 or len(rows[0].cells) != len(row.cells) else 0
+    return 0
+
+
+def _unknown_header(grid: Grid, start: int, options: Options, assumed: list[str]) -> bool:
+    """Whether the first row is a header, though its names are none that we know."""
+    if options.header is not None:
+        return options.header
+    if any(n and not str(n).isdigit() for n in (options.source, options.target, options.weight)):
+        return options.weight != "none" or bool(options.source)
+    head, rest = grid.rows[start], [row.cells for row in grid.rows[start + 1 :]]
+    names = header_names(head)
+    if not names[0] and len(names) > 2:
+        return True
+    later = {cell.strip() for row in rest for cell in row[:2]}
+    if any(map(is_number, names[:3])) or later & set(names[:2]) or not rest:
+        return False
+    if any(name and not is_gap(name) and _numeric(rest, k) for k, name in enumerate(names)):
+        return True
+    if "id" in map(fold, names) or len(names) < 2:
+        return True
+    cause = f"{grid.at(head)}: {names[0]!r} and {names[1]!r} may be column names or two people."
+    remedy = f"Say which with {option('header', True, False)}."
+    # Where people keep coming up, two who never do are too likely to be a header.
+    if len(rest) >= 10 and len(later) < len(rest):
+        raise PomgError(cause, remedy)
+    if len(later) < 2 * len(rest):
+        warn(f"{cause} They were read as people. {remedy}")
+    assumed.append(f"The first row is a tie; {option('header', True)} makes it a header.")
+    return False
+
+
+def _unnamed(grid: Grid, start: int, options: Options, assumed: list[str]) -> Roles:
+    rows = [row.cells for row in grid.rows[start : start + SAMPLE]]
+    width = max(len(row) for row in rows)
+    if options.source is not None:
+        return Roles(start=start)
+    if options.format != "konect" and _time_comes_first(grid, rows):
+        assumed.append("The columns are time, person and person, as SocioPatterns writes them.")
+        return Roles(1, 2, time=0, traits=(3, 4) if width == 5 else None, start=start)
+    numeric = [k for k in range(2, width) if _numeric(rows, k)]
+    if options.format == "konect":
+        return Roles(weight=2 if 2 in numeric else None, time=3 if 3 in numeric else None)
+    times = [k for k in numeric if all(_is_unix_time(cell) for cell in _cells(rows, k))]
+    weights = [k for k in numeric if k not in times]
+    if len(weights) > 1 and options.weight is None and options.time is None:
+        raise PomgError(
+            f"{grid.name} has {width} columns without names, and several could be the weight.",
+            f"Choose by number with {option('weight', weights[0] + 1, 'none')}, or pass "
+            f"{option('format', 'matrix', 'adjlist')}.",
+        )
+    roles = Roles(weight=next(iter(weights), None), time=next(iter(times), None), start=start)
+    if options.time is not None and str(options.time) == str((roles.weight or 0) + 1):
+        roles = replace(roles, weight=weights[1] if len(weights) > 1 else None)
+    if roles.weight is not None and options.weight is None:
+        column = roles.weight + 1
+        assumed.append(f"Column {column} is the weight; {option('time', column)} makes it a time.")
+    if roles.time is not None and options.time is None and options.weight is None:
+        column = roles.time + 1
+        assumed.append(f"Column {column} is a time; {option('weight', column)} makes it a weight.")
+    if unused := [k for k in range(2, width) if k not in numeric and _cells(rows, k)]:
+        _refuse_half_numbers(grid, grid.rows[start : start + SAMPLE], unused[0], options)
+        warn(
+            f"{grid.name}: column {unused[0] + 1} holds words and was not used. If names have "
+            f"spaces, quote them; if a line lists several ties, pass {option('format', 'adjlist')}."
+        )
+    return roles
+
+
+def _refuse_half_numbers(grid: Grid, rows: list[Row], k: int, options: Options) -> None:
+    """A column of weights with a typo must not pass for a column of words."""
+    rows = [row for row in rows if _cells([row.cells], k)]
+    words = [row for row in rows if not is_number(row.cells[k].strip())]
+    if options.weight is None and len(words) <= len(rows) / 2:
+        raise PomgError(
+            f"{grid.at(words[0])}: the weight {words[0].cells[k]!r} is not a number.",
+            f"Correct it, or ignore the column with {option('weight', 'none')}.",
+        )
+
+
+def _is_unix_time(cell: str) -> bool:
+    return _UNIX_1990 < float(number(cell) or 0) < 1e19
+
+
+def _time_comes_first(grid: Grid, rows: list[list[str]]) -> bool:
+    """Whether the rows are `t i j` and not `i j weight`: columns 2 and 3 name the same people."""
+    if len(rows) < 5 or any(len(row) < 3 or not row[0].strip().isdecimal() for row in rows):
+        return False
+    first, second, third = ([row[k].strip() for row in rows] for k in range(3))
+    if any(a == b for a, b in zip(second, third, strict=True)):
+        return False
+    people = set(second) & set(third)
+    if len(people) <= 2 * len(set(first) & set(second)):
+        return False
+    if all(cell.endswith(("00", "20", "40", "60", "80")) or cell == "0" for cell in first):
+        return True  # the badges report every 20 seconds
+    ordered = first == sorted(first, key=lambda cell: (len(cell), cell))
+    if ordered and len(set(first)) > 1 and len(people) > len(set(third)) / 2:
+        raise PomgError(
+            f"The columns of {grid.name} may be source, target and weight, or time, source and "
+            "target.",
+            f"Pass {option('source', 1)} with {option('weight', 3)}, or {option('source', 2)} "
+            f"with {option('time', 1)}.",
+        )
+    return False
+
+
+def _chosen(roles: Roles, width: int, options: Options) -> Roles:
+    """The roles, with each column that the user named or numbered put in its place."""
+    chosen: dict = {}
+    for role in ("source", "target", "weight", "time"):
+        value = getattr(options, role)
+        if value is None:
+            continue
+        value = str(value)
+        if value == "none" and role in ("weight", "time"):
+            chosen[role] = None
+        elif value.isdecimal() and value not in roles.names:
+            if not 1 <= int(value) <= width:
+                raise PomgError(f"There is no column {value}.", f"Choose from 1 to {width}.")
+            chosen[role] = int(value) - 1
+        else:
+            chosen[role] = roles.names.index(find_column(roles.names, value))
+    if "source" in chosen and "target" not in chosen:
+        ends = named_ends(roles.names) or ((0, 1) if width == 2 else ())
+        others = [k for k in ends if k != chosen["source"]]
+        chosen["target"] = others[-1] if others else chosen["source"] + 1
+    freed = {r: None for r in ("weight", "time") if getattr(roles, r) in chosen.values()}
+    roles = replace(roles, **freed | chosen)
+    if roles.source == roles.target or roles.target >= max(width, 2):
+        raise PomgError(
+            "Source and target must be two different columns.",
+            f"Name both, as in {option('source', 1)} with {option('target', 2)}.",
+        )
+    return roles

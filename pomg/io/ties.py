@@ -1,0 +1,184 @@
+"""What every format's parser produces, and the one rule that turns it into a network."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pomg.io.cells import GAPS, clean_id, is_gap, number
+from pomg.kernel.errors import PomgError
+from pomg.kernel.limits import check_limit
+
+
+class NotANetwork(PomgError):
+    """A table in which no column names the ends of ties."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user said about a file; `read_network` explains each."""
+
+    directed: bool | None = None
+    symmetrize: bool = False
+    format: str | None = None
+    source: str | int | None = None
+    target: str | int | None = None
+    weight: str | int | None = None
+    time: str | int | None = None
+    header: bool | None = None
+    nodes: object = None
+    id: str | None = None
+    ego: bool = False
+    sheet: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    dayfirst: bool | None = None
+    encoding: str | None = None
+
+
+@dataclass
+class Ties:
+    """A file's nodes and ties as listed, repeats and loops included."""
+
+    format: str
+    ids: list[str]
+    sources: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray | None = None
+    times: np.ndarray | None = None
+    arcs: bool | np.ndarray | None = None  # whether the ties are directed: all, each, or unsaid
+    attributes: dict[str, np.ndarray] = field(default_factory=dict)
+    understood: list[str] = field(default_factory=list)
+    assumed: list[str] = field(default_factory=list)
+    has_table: bool = False  # whether a table of nodes was joined to it
+
+
+class Builder:
+    """Collects nodes and ties one at a time, for formats that declare their nodes."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.rows: dict[str, int] = {}
+        self.values: list[dict[str, object]] = []
+        self.ends: list[tuple[str, str]] = []
+        self.weights: list[float] = []
+        self.weighted = False
+        self.arcs: list[bool | None] = []
+        self.times: list[float] = []
+
+    def node(self, key: object, values: dict[str, object], where: str) -> None:
+        key = "" if key is None else clean_id(key)
+        if not key:
+            raise PomgError(f"{where}: a node has no id.", "Give it one.")
+        if key in self.rows:
+            raise PomgError(f"{where}: the node {key!r} is there twice.", "Give each its own id.")
+        self.rows[key] = len(self.values)
+        self.values.append(values)
+
+    def tie(self, a: object, b: object, weight: object, arc: bool | None, where: str) -> None:
+        if a is None or b is None:
+            raise PomgError(f"{where}: an edge lacks its source or target.", "Give it both.")
+        self.ends.append((clean_id(a), clean_id(b)))
+        self.weights.append(1.0 if weight is None else read_weight(weight, where))
+        self.weighted |= weight is not None
+        self.arcs.append(arc)
+
+    def finish(
+        self, format: str, arcs: bool | None, options: Options, names: Sequence[str] = ()
+    ) -> Ties:
+        """`arcs` is the file's default direction. The first of `names` that can be is the id."""
+        check_limit("agents", len(self.rows), self.name)
+        try:
+            ends = [self.rows[end] for pair in self.ends for end in pair]
+        except KeyError as error:
+            raise PomgError(
+                f"{self.name} has an edge to {error.args[0]!r}, which is not among its nodes.",
+                "Add the node or correct the edge.",
+            ) from None
+        pairs = np.array(ends, dtype=np.int64).reshape(-1, 2)
+        ties = Ties(format, list(self.rows), pairs[:, 0], pairs[:, 1], np.array(self.weights))
+        stated = any(arc is not None for arc in self.arcs)
+        ties.arcs = (
+            np.array([bool(arcs) if a is None else a for a in self.arcs]) if stated else arcs
+        )
+        if self.times and len(self.times) == len(self.ends):
+            ties.times = np.array(self.times)
+        keys = dict.fromkeys(key for values in self.values for key in values)
+        check_limit("cells", len(keys) * len(self.values), self.name)
+        columns = {key: [values.get(key) for values in self.values] for key in keys}
+        if options.weight not in (None, "none") and self.ends and not self.weighted:
+            raise PomgError(
+                f"{self.name} has no edge attribute {options.weight!r}.", "Check its spelling."
+            )
+        for name in names if options.id is None else ():
+            if name in columns and _take_ids(ties, name, columns[name]):
+                del columns[name]
+                break
+        ties.attributes = {key: attribute(values) for key, values in columns.items()}
+        return ties
+
+
+def _take_ids(ties: Ties, name: str, values: list) -> bool:
+    """Name the nodes by an attribute, in formats whose own ids are only running numbers."""
+    ids = ["" if value is None else clean_id(value) for value in values]
+    if problem := id_problem(ids):
+        ties.assumed.append(f"The ids are the file's numbers, since in {name!r} {problem}.")
+        return False
+    ties.ids = ids
+    ties.understood.append(f"The ids are the nodes' {name!r}.")
+    return True
+
+
+def id_problem(ids: list[str]) -> str | None:
+    """Why these texts cannot be ids, if they cannot."""
+    if "" in ids:
+        return "one is empty"
+    if len(set(ids)) < len(ids):
+        return f"{Counter(ids).most_common(1)[0][0]!r} is there more than once"
+    return None
+
+
+def read_weight(value: object, where: str) -> float:
+    text = str(value).strip()
+    spelled = number(text) if "," not in text else number(text, ",")
+    if spelled is None or not np.isfinite(float(spelled)):
+        raise PomgError(f"{where}: the weight {text!r} is not a finite number.", "Correct it.")
+    return float(spelled)
+
+
+def attribute(values: Iterable[object]) -> np.ndarray:
+    """Typed values as a column: NaN is a missing number, and None is missing text."""
+    values = [None if isinstance(v, float) and np.isnan(v) else v for v in values]
+    present = [value for value in values if value is not None]
+    complete = len(present) == len(values)
+    if all(isinstance(value, bool | np.bool_) for value in present) and complete:
+        return np.array(values, dtype=bool)
+    if all(isinstance(value, int | float | np.number | np.bool_) for value in present):
+        whole = [abs(int(value)) for value in present if isinstance(value, int | np.integer)]
+        if complete and len(whole) == len(values) and max(whole, default=0) < 2**63:
+            return np.array(values, dtype=np.int64)
+        if max(whole, default=0) < 2**53:
+            return np.array([np.nan if v is None else v for v in values], dtype=np.float64)
+    return np.array([None if v is None else str(v) for v in values], dtype=object)
+
+
+def typed(text: str) -> object:
+    """A value that its format does not type: a number if it is spelled as one, else text."""
+    if text in GAPS - {"NA"}:
+        return None
+    spelled = number(text) if "," not in text else None
+    if spelled is None or len(text) > 40 or (text[0] == "0" and text[1:2].isdigit()):
+        return text
+    return int(spelled) if spelled.lstrip("+-").isdigit() else float(spelled)
+
+
+def whole(text: str, where: str, what: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 30):
+        raise PomgError(f"{where}: {text[:40]!r} is not {what}.", "Correct the line.")
+    return int(text)
+
+
+def cell_weight(text: str, where: str) -> float:
+    """An entry of a matrix, in which a gap is no tie."""
+    return 0.0 if text == "0" or is_gap(text) else read_weight(text, where)
