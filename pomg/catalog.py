@@ -21,7 +21,7 @@ SHELF = {
         "random": "schedulers.basic:Random",
         "degree-weighted": "schedulers.basic:DegreeWeighted",
         "fixed-order": "schedulers.basic:FixedOrder",
-        "fraction": "schedulers.basic:Fraction",
+        "fraction": "schedulers.activity:Fraction",
         "poisson": "schedulers.activity:Poisson",
         "bursty": "schedulers.activity:Bursty",
         "daily": "schedulers.activity:Daily",

@@ -20,6 +20,13 @@ class Shuffled(Component):
         return Turns.one_by_one(rng.shuffled("order"))
 
 
+class FixedOrder(Component):
+    """Everyone once, one at a time, in the order of their ids. N activations a round."""
+
+    def __call__(self, state: State, ids: Array, rng: Rng) -> Turns:
+        return Turns.one_by_one(ids)
+
+
 class Random(Component):
     """N picks with replacement, one at a time: about 37% sit a round out."""
 
