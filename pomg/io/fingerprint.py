@@ -1,0 +1,225 @@
+"""Hashes of what decides a run besides its settings: input files, users' code, and objects."""
+
+import dataclasses
+import hashlib
+import inspect
+import site
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
+from functools import cache, cached_property, lru_cache, partial
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel.component import Component, code_of, declared, settings
+from pomg.kernel.names import name_of
+from pomg.kernel.network import Network
+
+# Python and its libraries put these on a class by themselves, some only once it is used or sent.
+_BOOKKEEPING = ("_abc_impl", "_is_protocol")
+
+
+def fingerprint(*things: Any) -> dict[str, dict[str, Any]]:
+    """What these components, and all that they hold, depend on.
+
+    - `versions`: the declared version of each component, by name.
+    - `files`: a hash of each input file, by path.
+    - `code`: a hash of each of the user's source files, by path, those it imports included; and,
+      for what was defined in a notebook or a script, of the class or function, by name.
+    """
+    found: dict[str, dict[str, Any]] = {"versions": {}, "files": {}, "code": {}}
+    for thing in _within(things):
+        if isinstance(thing, Path):
+            found["files"][str(thing)] = file_digest(thing)
+            continue
+        code = thing if isinstance(thing, type) else code_of(thing)
+        found["versions"][name_of(code)] = declared(thing, "version", 0)
+        found["code"].update(code_digests(code))
+        if not isinstance(thing, type):
+            files = declared(thing, "files", ())
+            found["files"].update({str(path): file_digest(path) for path in files})
+    return {part: dict(sorted(entries.items())) for part, entries in found.items()}
+
+
+def _within(value: Any) -> Iterator[Any]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, list | tuple | Mapping):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            if not isinstance(item, str | int | float):
+                yield from _within(item)
+    elif isinstance(value, Component) or (callable(value) and not isinstance(value, Network)):
+        yield value
+        if not isinstance(value, type):
+            yield from _within(settings(value))
+
+
+def file_digest(path: str | Path) -> str:
+    """The SHA-256 of a file, or a hash of the files in a folder; "missing" if there is neither."""
+    path = Path(path)
+    if path.is_dir():
+        files = sorted(file for file in path.rglob("*") if file.is_file())
+        return value_digest({f.relative_to(path).as_posix(): file_digest(f) for f in files})
+    if not path.exists():
+        return "missing"
+    status = path.stat()
+    # Two quick edits can share a time stamp, so only large files are trusted to be unchanged.
+    if status.st_size < 2**20:
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    return _large_digest(path, status.st_mtime_ns, status.st_ctime_ns, status.st_size)
+
+
+@lru_cache(maxsize=64)
+def _large_digest(path: Path, *stamp: int) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def code_digests(code: Any) -> dict[str, str]:
+    """Hashes of the user's code behind a class or function. Installed packages have none."""
+    module = sys.modules.get(code.__module__)
+    if not _is_loose(code):
+        return {str(path): file_digest(path) for path in _sources(module, set())}
+    return {name_of(code): value_digest(code)}
+
+
+def _is_loose(code: Any) -> bool:
+    """Whether no file vouches for this code, as in a notebook, or for a closure's values."""
+    module = sys.modules.get(code.__module__)
+    if code.__module__ == "__main__" or module is None:
+        return True
+    return "<" in code.__qualname__ and _user_file(module) is not None
+
+
+@cache
+def _installed() -> tuple[Path, ...]:
+    folders = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+    folders += [*site.getsitepackages(), site.getusersitepackages()]
+    return (Path(__file__).resolve().parents[1], *(Path(folder).resolve() for folder in folders))
+
+
+def _user_file(module: ModuleType | None) -> Path | None:
+    file = vars(module).get("__file__") if module else None
+    return _unless_installed(file) if isinstance(file, str) and file.endswith(".py") else None
+
+
+@cache
+def _unless_installed(file: str) -> Path | None:
+    path = Path(file).resolve()
+    return None if any(path.is_relative_to(folder) for folder in _installed()) else path
+
+
+def _sources(module: ModuleType | None, seen: set[Path]) -> Iterator[Path]:
+    if module is None or (path := _user_file(module)) is None or path in seen:
+        return
+    seen.add(path)
+    yield path
+    for name in sorted(_imports(path, module.__package__ or "")):
+        yield from _sources(sys.modules.get(name), seen)
+
+
+def _imports(path: Path, package: str) -> set[str]:
+    import ast
+    from importlib.util import resolve_name
+
+    found = set()
+    try:
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                found |= {alias.name for alias in node.names}
+            elif isinstance(node, ast.ImportFrom):
+                base = resolve_name("." * node.level + (node.module or ""), package)
+                found |= {base, *(f"{base}.{alias.name}" for alias in node.names)}
+    except (OSError, SyntaxError, ImportError):  # edited since it was loaded, as its hash will say
+        pass
+    return found
+
+
+def value_digest(value: Any) -> str:
+    """A hash of plain data, arrays, tables, networks, components or code, by content."""
+    hashed = hashlib.sha256()
+    for piece in _pieces(value, {}):
+        data = piece if isinstance(piece, bytes) else piece.encode("utf-8", "surrogatepass")
+        hashed.update(len(data).to_bytes(8, "little") + data)
+    return hashed.hexdigest()
+
+
+def _pieces(value: Any, seen: dict[int, Any]) -> Iterator[str | bytes]:
+    if value is None or isinstance(value, str | bytes | int | float | np.generic):
+        yield repr(value.item() if isinstance(value, np.generic) else value)
+    elif isinstance(value, np.ndarray) and value.dtype != object:
+        yield from (f"{value.dtype}{value.shape}", value.tobytes())
+    elif isinstance(value, Path):
+        yield file_digest(value)
+    elif isinstance(value, set | frozenset):
+        yield from sorted(map(value_digest, value))
+    elif id(value) in seen:
+        yield "itself"
+    else:
+        seen[id(value)] = value
+        contents = _contents(value)
+        yield str(len(contents))
+        for item in contents:
+            yield from _pieces(item, seen)
+        del seen[id(value)]
+
+
+def _contents(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple | np.ndarray):
+        return list(value)
+    if isinstance(value, Mapping):
+        return [part for item in value.items() for part in item]
+    if isinstance(value, ModuleType):
+        return [value.__name__, *_sources(value, set())]
+    if isinstance(value, CodeType):  # without names and lines, which change with a notebook's cell
+        return [value.co_code, value.co_names, value.co_consts]
+    if isinstance(value, type | FunctionType):
+        return _definition(value)
+    if isinstance(value, Component | partial):
+        return [code_of(value), settings(value)]
+    if isinstance(value, property):
+        return [value.fget]
+    if isinstance(value, cached_property):
+        return [value.func]
+    if hasattr(value, "__wrapped__") or inspect.ismethod(value):
+        return [getattr(value, "__wrapped__", None) or value.__func__]
+    if dataclasses.is_dataclass(value):
+        return [type(value), *(getattr(value, f.name, None) for f in dataclasses.fields(value))]
+    if hasattr(value, "to_csv"):
+        return [value.to_csv()]
+    if hasattr(value, "adjacency"):
+        return [list(value.nodes(data=True)), list(value.edges(data=True)), value.is_directed()]
+    if type(value).__repr__ is object.__repr__:  # which would hold an address
+        return [type(value), getattr(value, "__dict__", None)]
+    return [type(value), repr(value)]
+
+
+def _definition(code: Any) -> list[Any]:
+    if not _is_loose(code):
+        return [code.__qualname__, *_sources(sys.modules.get(code.__module__), set())]
+    if isinstance(code, type):
+        members = {
+            name: member
+            for name, member in sorted(vars(code).items())
+            if name not in _BOOKKEEPING
+            and (not name.startswith("__") or name in ("__doc__", "__call__"))
+        }
+        return [code.__name__, code.__bases__, members]
+    used = {
+        name: code.__globals__[name] for name in _names(code.__code__) if name in code.__globals__
+    }
+    held = [cell.cell_contents for cell in code.__closure__ or ()]
+    return [code.__code__, code.__defaults__, code.__kwdefaults__, vars(code), used, held]
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    """The globals that a function reads, in functions inside it too."""
+    import dis
+
+    yield from (op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL")
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names(inner)
