@@ -58,7 +58,7 @@ def fetch(
 def placeholders(
     backend: Backend, requests: dict[str, Request], prices: Prices
 ) -> tuple[dict[str, str], int]:
-    """As `fetch`, for a dry run: even odds, texts of full length and arbitrary vectors."""
+    """As `fetch`, for a dry run: even odds, filler charged at full length, arbitrary vectors."""
     # Real vectors are left out, since those made up here have another length.
     found = Store(setting("store")).get(k for k, r in requests.items() if not isinstance(r, Embed))
     made = {key: _placeholder(backend, key, r) for key, r in requests.items() if key not in found}
@@ -75,7 +75,7 @@ def _placeholder(backend: Backend, key: str, request: Request) -> Reply:
     if isinstance(request, Score):
         return Reply([0.0] * len(request.options), tokens_in=tokens)
     if isinstance(request, Write):
-        text = " ".join([key[:4], *["word"] * (request.max_tokens - 4)])
+        text = " ".join([key[:4], *["word"] * (request.max_tokens // 3)])
         return Reply(text, tokens_in=tokens, tokens_out=request.max_tokens)
     vector = np.random.default_rng(int(key, 16)).normal(size=384)
     unit = (vector / np.linalg.norm(vector)).astype("<f4")

@@ -17,6 +17,7 @@ from jinja2 import TemplateError
 
 from pomg.kernel.errors import PomgError
 from pomg.llm.requests import (
+    CUT_OFF,
     GARBAGE,
     TOO_LONG,
     Embed,
@@ -244,7 +245,7 @@ class _Draft:
             token = int(logits.argmax())
         self.tokens.append(token)
         self.text = tokenizer.decode(self.tokens, skip_special_tokens=True)
-        self.ended = token in ends or any(stop in self.text.lstrip() for stop in request.stop)
+        self.ended = token in ends or self.reply().failure != CUT_OFF
         self.done = self.ended or len(self.tokens) >= request.max_tokens
 
     def reply(self) -> Reply:

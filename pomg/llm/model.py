@@ -4,25 +4,23 @@ import base64
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import numpy as np
 
-from pomg.kernel.errors import PomgError, unknown
+from pomg.kernel.component import Component, Count, NonNegative, Positive, PositiveCount
+from pomg.kernel.errors import PomgError
 from pomg.llm.fetch import fetch, placeholders
 from pomg.llm.requests import Backend, Embed, Reply, Request, Score, Write
 from pomg.llm.session import MissingReply, recall, remember, sessions, setting
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(Component):
     """A Hugging Face model, a folder that holds one, or a model on an OpenAI-compatible server.
 
     Attributes:
@@ -41,21 +39,15 @@ class Model:
     model: str = DEFAULT_MODEL
     server: str = ""
     revision: str = ""
-    precision: str = "auto"
-    context: int = 0
-    concurrency: int = 8
-    timeout: float = 60.0
-    retries: int = 4
-    price_in: float = 0.0
-    price_out: float = 0.0
+    precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    context: Count = 0
+    concurrency: PositiveCount = 8
+    timeout: Positive = 60.0
+    retries: Count = 4
+    price_in: NonNegative = 0.0
+    price_out: NonNegative = 0.0
 
-    def __post_init__(self) -> None:
-        if self.precision not in PRECISIONS:
-            raise unknown("precision", self.precision, PRECISIONS)
-        least = {"context": 0, "concurrency": 1, "timeout": 0.001, "retries": 0}
-        for name, low in (least | {"price_in": 0, "price_out": 0}).items():
-            if not getattr(self, name) >= low:
-                raise PomgError(f"{name} is {getattr(self, name)}.", f"Give {low} or more.")
+    def validate(self) -> None:
         address = urlsplit(self.server)
         if "@" in address.netloc or address.query:
             raise PomgError(
@@ -145,6 +137,8 @@ class Model:
         parsed = {request: Reply.loads(found[key]) for request, key in keys.items()}
         replies = [parsed[request] for request in requests]
         for session in sessions():
+            if session.log is not None:
+                session.log += [(self, *pair) for pair in parsed.items()]
             session.requests += len(replies)
             session.hits += len(replies) - asked
             session.tokens += sum(reply.tokens_in + reply.tokens_out for reply in replies)

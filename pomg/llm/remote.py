@@ -39,7 +39,7 @@ from pomg.llm.requests import (
 
 CHAT_FORMAT = 128  # tokens allowed for what a server wraps around the messages
 NEVER = -1e4  # the log probability of an option that is not among the likeliest tokens
-OVERFLOW = re.compile(r"context.{0,12}(length|size|window)|maximum model length|too long", re.I)
+OVERFLOW = re.compile(r"context.{0,12}(length|size|window)|model.len|too long", re.I)
 # What a request can do without, if the server rejects it by name.
 OPTIONAL = ("logprobs", "response_format", "seed")
 
@@ -173,7 +173,7 @@ class Remote:
 
     def _judge(self, error: Any, rejected: set[str]) -> str:
         """The failure that an HTTP error means; none if the request can be mended and resent."""
-        status, said = error.status_code, str(error.message)
+        status, said = error.status_code, error.response.text
         if OVERFLOW.search(said) or status == 413:
             return TOO_LONG
         if status in (408, 409, 429) or status >= 500:

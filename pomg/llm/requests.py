@@ -12,10 +12,12 @@ REFUSAL = "refusal"
 GARBAGE = "garbage"
 CUT_OFF = "cut off"
 EMPTY = "empty reply"
+WORDY = "too many words"
 TIME_OUT = "time-out"
 SERVER_ERROR = "server error"
 MALFORMED = "malformed reply"
 PASSING = (TIME_OUT, SERVER_ERROR, MALFORMED)
+FAILURES = (TOO_LONG, REFUSAL, GARBAGE, CUT_OFF, EMPTY, WORDY, *PASSING)
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,9 @@ class Score:
 
 @dataclass(frozen=True)
 class Write:
-    """Write a text. It ends before the first of `stop`; reaching `max_tokens` is a failure.
+    """Write a text. It ends at the first of `stop`; reaching `max_tokens` is a failure.
 
+    A stop is left out of the text, except for the mark that ends a sentence.
     Take `seed` from the agent's keyed draw, so that agents who share a prompt do not share their
     luck. `schema` is a JSON schema, as text, for servers with structured output.
     """
@@ -116,8 +119,8 @@ def longest_reply(request: Request) -> int:
 
 def written(text: str, request: Write, ended: bool, tokens_in: int, tokens_out: int) -> Reply:
     """The reply for generated text. `ended` says that the model stopped by itself."""
-    text = text.lstrip()
-    stops = [text.index(stop) for stop in request.stop if stop in text]
+    text = text.lstrip().removeprefix('"' if '"' in request.stop else "")
+    stops = [text.index(stop) + (stop[0] in ".!?。") for stop in request.stop if stop in text]
     text = text[: min(stops, default=len(text))].strip()
     failure = CUT_OFF if not (ended or stops) else "" if text else EMPTY
     return Reply(text, failure, tokens_in, tokens_out)

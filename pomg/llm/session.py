@@ -8,6 +8,7 @@ from typing import Any
 
 from pomg.kernel.errors import PomgError
 from pomg.llm.budget import Budget, Usage
+from pomg.llm.requests import Reply, Request
 
 _OPEN: ContextVar[tuple["Session", ...]] = ContextVar("sessions", default=())
 
@@ -30,6 +31,7 @@ class Session:
         store: The reply store's file, if not the default one.
         progress: Called with (done, total) as new requests are answered. It may raise to stop.
         dry_run: Ask no model: count what would be asked, and go on with placeholder replies.
+        log: A list that receives (model, request, reply) for each distinct request of a call.
         replies: Every reply used, as text by key. This is what a record carries.
         requests: How many requests were made, repeats included.
         hits: How many of those needed no model.
@@ -43,6 +45,7 @@ class Session:
     store: str | Path | None = None
     progress: Callable[[int, int], object] | None = None
     dry_run: bool = False
+    log: list[tuple[Any, Request, Reply]] | None = field(default=None, repr=False)
     replies: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     requests: int = field(default=0, init=False)
     hits: int = field(default=0, init=False)

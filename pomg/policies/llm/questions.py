@@ -1,0 +1,94 @@
+"""From a declared action to questions in words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel.kinds import Choice, Kind, Number, PerSource, Shares, Target, Text
+from pomg.policies.llm.view import Listing
+from pomg.policies.llm.wording import WORDINGS, Wording
+
+
+@dataclass(frozen=True)
+class Question:
+    """One thing to ask of a model: which of `options`, or else a written value of `kind`.
+
+    Attributes:
+        text: The situation and what is asked. How to answer is added to it.
+        luck: The agent's keyed draw in [0, 1), which picks the option or seeds the writing.
+        options: The words that are scored.
+        values: What each option stands for; by default, its position.
+        kind: Without options, a `Text` or a `Number`.
+        scale: Said in place of the list of options, when they are steps of a number.
+    """
+
+    text: str
+    luck: float = 0.0
+    options: tuple[str, ...] = ()
+    values: Sequence[Any] = ()
+    kind: Text | Number = Text()  # noqa: RUF009 (frozen)
+    scale: str = ""
+    wording: Wording = WORDINGS["plain"]
+
+
+def topic(name: str, kind: Kind, say: Wording) -> str:
+    """An action in words."""
+    return say.term(kind.about or name.replace("_", " ")).rstrip(".")
+
+
+def questions(
+    name: str, kind: Kind, say: Wording, steps: int, legal: Any = None, feed: Listing | None = None
+) -> list[Question]:
+    """One agent's questions for an action: one for each value that it takes.
+
+    Their text still lacks the situation. `feed` is what is shown of the feed that it aims at.
+    """
+    text = topic(name, kind, say)
+    if isinstance(kind, Choice) and not kind.about:
+        text = say.act  # the action's name, such as "share", would favor one option
+    ask = Question(text if text.endswith(("?", "？")) else say.question.format(text), wording=say)
+    if isinstance(kind, Choice | Shares):
+        allowed = np.arange(len(kind.labels)) if legal is None else np.flatnonzero(legal)
+        allowed = allowed if len(allowed) else np.array([0])  # the kernel will refuse it
+        options = tuple(say.term(kind.labels[at]) for at in allowed)
+        return [replace(ask, options=options, values=allowed)]
+    if isinstance(kind, Target | PerSource):
+        slots = [feed.name_of(slot, say) for slot in range(len(feed))] if feed else []
+        if isinstance(kind, PerSource):
+            [each] = questions(name, kind.each, say, steps)
+            return [replace(each, text=say.part.format(ask.text, slot)) for slot in slots]
+        nobody = [say.nobody] if kind.optional or not slots else []
+        return [replace(ask, options=(*slots, *nobody), values=[*range(len(slots)), -1])]
+    if isinstance(kind, Number):
+        lows, highs = (np.broadcast_to(b, kind.shape).ravel() for b in (kind.low, kind.high))
+        parts = [say.part.format(ask.text, say.item.format(at + 1)) for at in range(len(lows))]
+        return [
+            _number(replace(ask, text=text), Number(low, high, kind.integer), steps)
+            for text, low, high in zip(
+                parts if kind.shape else [ask.text], lows, highs, strict=True
+            )
+        ]
+    assert isinstance(kind, Text)
+    return [replace(ask, kind=kind)]
+
+
+def _number(ask: Question, kind: Number, steps: int) -> Question:
+    """A bounded number is a choice among even steps; any other is written."""
+    span = float(kind.high - kind.low)
+    if not (steps and np.isfinite(span)):
+        return replace(ask, kind=kind)
+    if kind.integer:  # every whole number if they are few, or else steps that divide the range
+        fits = [n for n in range(1, 2 * steps + 1) if span % n == 0]
+        steps = int(span) if span <= 2 * steps else steps if steps in fits else fits[-1]
+        if steps < min(span, 4):
+            return replace(ask, kind=kind)
+    values = np.unique(np.linspace(kind.low, kind.high, steps + 1))
+    step = span / max(steps, 1)
+    close = (d for d in range(12) if np.abs(values.round(d) - values).max() <= step / 100)
+    digits = next(close, 12)
+    options = tuple(f"{value:.{digits}f}" for value in values.round(digits) + 0)
+    scale = ask.wording.steps.format(options[0], options[-1], f"{step:.{digits}f}")
+    values = np.clip([float(option) for option in options], kind.low, kind.high)
+    return replace(ask, options=options, values=values, scale=scale)

@@ -1,0 +1,129 @@
+"""An observation as plain values for a template, one dictionary per agent."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel.columns import Column, full_name, table_of
+from pomg.kernel.kinds import Choice, Kind, Number, PerSource, Shares, Target
+from pomg.kernel.observation import Observation
+from pomg.llm.requests import FAILURES
+from pomg.policies.llm.wording import Wording
+
+LONGEST_VECTOR = 12  # longer ones, such as embeddings, mean nothing to a reader
+
+
+class Rounded(float):
+    """A real number that prints with three significant digits."""
+
+    def __repr__(self) -> str:
+        whole = abs(self) >= 100
+        return (
+            f"{self:.0f}"
+            if whole
+            else np.format_float_positional(self + 0, 3, fractional=False, trim="-")
+        )
+
+
+def quote(text: object) -> str:
+    """Text as one quoted line, which can neither end its quotation nor hold a control token."""
+    return json.dumps(str(text), ensure_ascii=False).replace("<", "\\u003c")
+
+
+class Listing(list):
+    """One reader's feed: for each slot, a dictionary of its shown columns."""
+
+    def __init__(self, slots: Iterable[dict], table: str, aimed: bool, countable: bool) -> None:
+        super().__init__(slots)
+        self.table = table
+        self.aimed = aimed  # whether an action names its slots
+        self.countable = countable  # whether a tally says all that the list does
+
+    def tally(self) -> list[tuple[int, dict]]:
+        """How many slots are alike, in an order that does not depend on the feed's."""
+        counts = Counter(tuple(slot.items()) for slot in self)
+        return [(counts[slot], dict(slot)) for slot in sorted(counts)]
+
+    def name_of(self, slot: int, say: Wording) -> str:
+        return (say.person if self.table == "agents" else say.item).format(slot + 1)
+
+
+def views(obs: Observation) -> list[dict[str, Any]]:
+    """For each agent, the variables of a template. All text in columns is quoted."""
+    brief, columns = obs.brief, obs.brief.columns
+
+    def table(names: Iterable[str]) -> list[dict]:
+        read = {name.removeprefix("world."): (obs[name], columns[name]) for name in names}
+        return _rows(read, len(obs))
+
+    own = [name for name in columns if table_of(name) == "agents"]
+    persona = obs._turn.live().env.persona
+    each: dict[str, list] = {
+        "id": [quote(name) for name in obs["id"]],
+        "you": table(name for name in own if name not in persona),
+        "persona": table(name for name in own if name in persona),
+        "world": table(name for name in columns if table_of(name) == "world"),
+        "reward": [Rounded(reward) for reward in obs.reward],
+        # That its model broke down is no part of an agent's world.
+        "status": ["" if status in FAILURES else status for status in obs.status],
+        "idle": obs.idle.tolist(),
+        "memories": [[] for _ in range(len(obs))],
+    }
+    feeds = {name: _listings(obs, name) for name in (*brief.feeds, "inbox")}
+    shared = {
+        "about": brief.about,
+        "stage": brief.stage,
+        "round": obs.round,
+        "rules": {name: _plain(value, None) for name, value in brief.announced.items()},
+        "meanings": {name: c.about or c.kind.about for name, c in columns.items()},
+    }
+    return [
+        shared
+        | {name: values[i] for name, values in each.items()}
+        | {"feeds": {name: listings[i] for name, listings in feeds.items()}}
+        for i in range(len(obs))
+    ]
+
+
+def _listings(obs: Observation, name: str) -> list[Listing]:
+    seen = obs.seen(name)
+    names = [*(["author_id", "text"] if seen.table == "posts" else []), *seen.columns]
+    read = {n: (seen[n], obs.brief.columns.get(full_name(seen.table, n))) for n in names}
+    if seen.table == "posts":
+        read = {"author": read.pop("author_id"), **read}
+    cuts = seen.offsets
+    slots = _rows(read, cuts[-1])
+    aimed = any(isinstance(k, Target | PerSource) and k.feed == name for k in obs.actions.values())
+    countable = not aimed and all(c and _has_few_values(c.kind) for _, c in read.values())
+    return [
+        Listing(slots[cuts[i] : cuts[i + 1]], seen.table, aimed, countable) for i in range(len(obs))
+    ]
+
+
+def _has_few_values(kind: Kind) -> bool:
+    whole = isinstance(kind, Number) and kind.integer and not kind.shape
+    return isinstance(kind, Choice) or (whole and kind.high - kind.low <= 10)  # type: ignore[attr-defined]
+
+
+def _rows(read: Mapping[str, tuple[np.ndarray, Column | None]], n: int) -> list[dict]:
+    plain = {
+        name: [_plain(value, column.kind if column else None) for value in values.tolist()]
+        for name, (values, column) in read.items()
+        if np.prod(values.shape[1:]) <= LONGEST_VECTOR
+    }
+    return [{name: values[i] for name, values in plain.items()} for i in range(n)]
+
+
+def _plain(value: Any, kind: Kind | None) -> Any:
+    if isinstance(kind, Choice):
+        return kind.labels[value]
+    if isinstance(kind, Shares):
+        return dict(zip(kind.labels, map(Rounded, value), strict=True))
+    if isinstance(value, list):
+        return [_plain(item, None) for item in value]
+    if isinstance(value, float):
+        return Rounded(value)
+    return quote(value) if isinstance(value, str) else value
