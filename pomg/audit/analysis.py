@@ -168,6 +168,8 @@ def analyze(
 
     gaps = list(_gaps(cells, planned, arms, comparisons))
     notes = [*gaps, *([] if exact else _cautions(planned, family, headline))]
+    for alike in cells.lookalikes() if gaps else ():
+        notes.append(f"{' and '.join(map(repr, alike))} count as different levels. Is one a typo?")
     if unsure and all(c.seeds > 1 for c in headline.comparisons):
         notes.append(_advice(needed, max(c.seeds for c in headline.comparisons)))
     if INSEPARABLE in variance:

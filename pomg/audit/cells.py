@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -154,6 +155,16 @@ class Cells:
         sampled = math.prod(map(len, levels)) > max(LARGEST_SPARSE_CROSS, 2 * len(seen))
         keys = seen if sampled else itertools.product(*levels)
         return [dict(zip(self.factors, key, strict=True)) for key in keys]
+
+    def lookalikes(self) -> list[list[str]]:
+        """Levels of one column that differ only in case, spacing or how their letters are coded."""
+        groups: dict[tuple[int, str], dict[str, None]] = {}
+        for key in self.rows:
+            for column, level in enumerate(key):
+                if isinstance(level, str):
+                    folded = " ".join(unicodedata.normalize("NFKC", level).casefold().split())
+                    groups.setdefault((column, folded.rstrip(".")), {})[level] = None
+        return [list(group) for group in groups.values() if len(group) > 1]
 
     def runs(self, design: Design, arm: Any) -> dict[int, float]:
         return self.rows.get((*(design[name] for name in self.factors), arm), {})

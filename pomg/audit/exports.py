@@ -1,5 +1,6 @@
 """Tables of runs made elsewhere, NetLogo's BehaviorSpace and Mesa's `batch_run` included."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,8 @@ from typing import Any
 import pandas as pd
 
 from pomg.audit.cells import check_columns, numbers_in
-from pomg.io import find_column, read_table
+from pomg.io import find_column, match_name, read_table
+from pomg.io.options import option
 from pomg.kernel.errors import PomgError
 
 # The columns in which each tool numbers its runs and their steps.
@@ -41,12 +43,10 @@ def read_runs(
 def _read(
     source: str | Path | pd.DataFrame, outcomes: Sequence[str], keys: Sequence[str], options: dict
 ) -> pd.DataFrame:
-    try:
-        table = read_table(source, ids=(), **options)
-        table = table.rename(columns={find_column(table, n): n for n in (*outcomes, *keys)})
-    except PomgError:
-        _refuse_other_layouts(source)
-        raise
+    options = options | {"header": options.get("header") or _netlogo_header(source)}
+    table = read_table(source, ids=(), **options)
+    _ask_for_seeds(table, keys)
+    table = table.rename(columns={find_column(table, name): name for name in (*outcomes, *keys)})
     check_columns(table, [*outcomes, *keys])
     # Levels such as "no" or "none" are names, not truth values or gaps.
     words = [key for key in keys if table[key].dtype.kind not in "iuf" or table[key].hasnans]
@@ -55,20 +55,32 @@ def _read(
     return table
 
 
-def _refuse_other_layouts(source: str | Path | pd.DataFrame) -> None:
+def _ask_for_seeds(table: pd.DataFrame, keys: Sequence[str]) -> None:
+    """Neither tool records a seed unless the experiment varies one."""
+    for tool, (run, _) in TOOLS.items():
+        if run in table and "seed" in keys and match_name(table, "seed") is None:
+            raise PomgError(
+                f"This {tool} table has no column 'seed'.",
+                "Name the variable that seeds each run. If there is none, compare the runs "
+                f"unpaired with {option('seed-column', run)}.",
+            )
+
+
+def _netlogo_header(source: str | Path | pd.DataFrame) -> int | None:
+    """The line of the header in a BehaviorSpace export, which describes the world above it."""
     if isinstance(source, pd.DataFrame) or not Path(source).is_file():
-        return
+        return None
     with Path(source).open("rb") as file:
         start = file.read(1 << 16)
-    # Only the Table layout has runs as rows, and the steps in the same header as the runs.
-    is_table = any(b"[run number]" in line and b"[step]" in line for line in start.splitlines())
-    if b"BehaviorSpace results" in start[:100] and (
-        not is_table or b"Lists version" in start[:100]
-    ):
-        raise PomgError(
-            f"{Path(source).name} is BehaviorSpace's Spreadsheet, Stats or Lists output.",
-            "Run the experiment with Table output, or headless with --table.",
-        ) from None
+    if b"BehaviorSpace results" not in start[:30]:
+        return None
+    for number, line in enumerate(start.splitlines(), 1):
+        if re.match(rb'"?\[run number\].*\[step\]', line):
+            return number
+    raise PomgError(
+        f"{Path(source).name} is BehaviorSpace's Spreadsheet, Stats or Lists output.",
+        "Run the experiment with Table output, or headless with --table.",
+    )
 
 
 def _final_steps(
@@ -76,13 +88,11 @@ def _final_steps(
 ) -> Runs:
     run, step = TOOLS[tool]
     notes = []
-    # Parallel runs finish in any order, and the first level of a factor is its reference.
-    table = table.assign(**{name: numbers_in(table, name) for name in outcomes if name != step})
-    table = table.sort_values([run, step], kind="stable")
     if tool == "NetLogo":
-        for key in keys:
-            if pd.api.types.is_string_dtype(table[key]):
-                table[key] = table[key].str.replace(r'^"(.*)"$', r"\1", regex=True)
+        table = _without_netlogo_marks(table, outcomes, keys)
+    table = table.assign(**{name: numbers_in(table, name) for name in outcomes if name != step})
+    # Parallel runs finish in any order, and the first level of a factor is its reference.
+    table = table.sort_values([run, step], kind="stable")
     if "AgentID" in table:
         table, averaged = _over_agents(table, [run, step, *keys], outcomes)
         notes += [f"{name} differs between agents, so their mean is used." for name in averaged]
@@ -102,6 +112,15 @@ def _final_steps(
         )
     timed = len(table) > len(final) and "round" not in (*keys, *outcomes)
     return Runs(final, table.assign(round=table[step]) if timed else None, notes)
+
+
+def _without_netlogo_marks(
+    table: pd.DataFrame, outcomes: Sequence[str], keys: Sequence[str]
+) -> pd.DataFrame:
+    """Older versions put quotes around text, and a reporter that fails leaves its error's name."""
+    marks = dict.fromkeys(keys, r'^"|"$') | dict.fromkeys(outcomes, r"^<\w+>$")
+    texts = [name for name in marks if pd.api.types.is_string_dtype(table[name].dropna())]
+    return table.assign(**{n: table[n].str.replace(marks[n], "", regex=True) for n in texts})
 
 
 def _over_agents(

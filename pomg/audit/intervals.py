@@ -112,7 +112,7 @@ class Family:
         """How far from its mean each comparison's next seed might plausibly land."""
         usable = [c for c in self.comparisons if c.seeds > 1]
         samples = [(c, s) for c in usable for s in c.samples]
-        cells = sum(len(c.terms) for c in usable)
+        cells = sum(len(c.terms) for c in self.comparisons)
         shared = 1.0 if self.binary else 0.0
         if any(c.flat(s) or _not_normal(s.values, len(self.comparisons)) for c, s in samples):
             far = [np.abs(s.values - s.values.mean()).max() for c, s in samples if not c.flat(s)]
