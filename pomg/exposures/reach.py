@@ -1,0 +1,83 @@
+"""Rules that say who is within reach. The rules that choose or rank take one as `among`."""
+
+import numpy as np
+
+from pomg.kernel.api import Array, Component, Count, Feed, PomgError, Rng, State, declared
+from pomg.kernel.start import rules
+
+
+class Everyone(Component):
+    """All other agents, whatever the network."""
+
+    def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
+        # Each reader starts after itself and goes round, so all share one list of 2N rows.
+        everyone = state.everyone
+        here = np.searchsorted(everyone, ids)
+        return Feed.ranges(state, ids, here + 1, here + len(everyone), np.tile(everyone, 2))
+
+
+class Nobody(Component):
+    """An empty feed: the control without social influence."""
+
+    hops = 0
+
+    def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
+        return Feed.of(state, ids, 0, ids[:0])
+
+
+class Hops(Component):
+    """Everyone at most `k` ties away."""
+
+    k: Count = 2
+
+    @property
+    def hops(self) -> int:
+        return self.k
+
+    def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
+        return state.neighbors(ids, self.k)
+
+
+class Groups(Component):
+    """All others who have the reader's value of `column`. A missing value is in no group."""
+
+    column: str = "group"
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.column,)
+
+    ranks_by = needs
+
+    def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
+        everyone = state.everyone
+        values = state.read(self.column, everyone)
+        group = np.unique(values, return_inverse=True, axis=0 if values.ndim > 1 else None)[1]
+        sizes = np.bincount(group)
+        twice = np.tile(group, 2).argsort(kind="stable")  # each group twice over, as in Everyone
+        here = np.searchsorted(everyone, ids)
+        first = twice.argsort()[here] + 1
+        others = np.where(_missing(values[here]), 0, sizes[group[here]] - 1)
+        return Feed.ranges(state, ids, first, first + others, np.tile(everyone, 2)[twice])
+
+
+def _missing(values: Array) -> Array:
+    if values.dtype == object:
+        return values == ""
+    return np.isnan(values).any(axis=tuple(range(1, values.ndim)))
+
+
+class Partner(Component):
+    """The one whom the scheduler has paired the reader with: see pairs, matching and contacts."""
+
+    hops = 0  # partners share a turn, so they are never batched apart
+
+    def check(self, state: State) -> None:
+        if not any(declared(rule, "pairing") for rule in rules(state.env)):
+            raise PomgError(
+                "The exposure rule partner needs a scheduler that pairs agents.",
+                "Use pairs, matching or contacts, or declare `pairing = True` on your own.",
+            )
+
+    def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
+        return state.partners(ids)

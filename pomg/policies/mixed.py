@@ -1,0 +1,191 @@
+"""Several policies in one population."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainValidator
+
+from pomg.agents.priors import as_text, equal
+from pomg.kernel.api import (
+    Array,
+    Choice,
+    Component,
+    Mind,
+    NonNegative,
+    Observation,
+    PerSource,
+    PomgError,
+    Rng,
+    State,
+    Text,
+    build,
+    declared,
+)
+from pomg.kernel.errors import unknown
+from pomg.kernel.kinds import Kind, shaped
+from pomg.kernel.minds import as_mind, check
+from pomg.kernel.spec import label
+
+
+def _built(policies: Any) -> Any:
+    if isinstance(policies, Mapping) and policies and "use" not in policies:
+        return {str(name): build("policy", policy) for name, policy in policies.items()}
+    if isinstance(policies, list | tuple) and policies:
+        return [build("policy", policy) for policy in policies]
+    raise PomgError(
+        f"mixed cannot take policies={policies!r}.",
+        "Give a list, as in [voter,degroot], or names, as in {seller=voter,buyer=random}.",
+    )
+
+
+class Mixed(Component):
+    """Several `policies`, dealt by `shares` (equal by default) or `by` a column such as `role`.
+
+    With `by`, each policy is named for a value of the column, and one named `default` takes the
+    rest. Shares are exact at the start; each newborn draws its own lot.
+    """
+
+    policies: Annotated[Any, PlainValidator(_built)]
+    shares: list[NonNegative] | None = None
+    by: str | None = None
+
+    def validate(self) -> None:
+        if self.by and (self.shares or not isinstance(self.policies, dict)):
+            raise PomgError(
+                f"mixed goes by the column {self.by!r}, so it takes no shares and no plain list.",
+                "Name each policy for a value, as in policies={seller=voter,default=random}.",
+            )
+        shares = self.shares
+        if shares is not None and (
+            len(shares) != len(self.policies) or not 0 < sum(shares) < np.inf
+        ):
+            raise PomgError(
+                f"mixed has {len(self.policies)} policies and the shares {shares}.",
+                "Give each policy one share, and at least one of them more than 0.",
+            )
+
+    @cached_property
+    def named(self) -> dict[str, Any]:
+        """The policies by name. Those in a list are named as written, and numbered if repeated."""
+        if isinstance(self.policies, dict):
+            return self.policies
+        names = [label(policy).partition(":")[0] for policy in self.policies]
+        names = [f"{n}-{at + 1}" if names.count(n) > 1 else n for at, n in enumerate(names)]
+        return dict(zip(names, self.policies, strict=True))
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.by,) if self.by else ()
+
+    def check(self, state: State) -> None:
+        if self.by:
+            kind = state.columns[self.by].kind
+            for name in self.named if isinstance(kind, Choice) else ():
+                if name not in (*kind.labels, "default"):  # type: ignore[attr-defined]
+                    raise unknown(f"value of {self.by!r}", name, kind.labels)  # type: ignore[attr-defined]
+            self._by_value(state.read(self.by, state.everyone), kind)
+
+    def assigned(self, mind: Mind) -> Array:
+        """The name of each agent's policy, as in `policy.assigned(sim.minds)`."""
+        if self.by:
+            return mind["policy"]
+        ladder = np.cumsum(self.shares or [1.0] * len(self.named))
+        at = np.searchsorted(ladder / ladder[-1], mind["lot"], side="right")
+        return np.array(list(self.named), object)[at]
+
+    def initial(self, obs: Observation, rng: Rng) -> Mind:
+        # The lot is kept, not the policy that it leads to, so an event can change the shares.
+        lot = rng.uniform("mixed/lot")
+        if obs.round == 0:
+            lot = (lot.argsort().argsort() + 0.5) / len(lot)
+        mind = self._reassigned(obs) or {"lot": lot}
+        for name, policy in self.named.items():  # for all, since a column can change
+            if initial := declared(policy, "initial"):
+                mind.update(_prefixed(name, as_mind(initial(obs, rng), len(obs))))
+        return mind
+
+    def __call__(self, obs: Observation, mind: Mind, rng: Rng) -> tuple[dict[str, Any], Mind]:
+        changed = self._reassigned(obs)
+        assigned = self.assigned({**mind, **changed})
+        actions: dict[str, Any] = {"notes": {"policy": assigned}}
+        for name, policy in self.named.items():
+            if not (own := assigned == name).any():
+                continue
+            if declared(policy, "initial") is None:
+                given = policy(obs.take(own), rng.take(own))
+            else:
+                before = _part(name, mind, own)
+                given, after = policy(obs.take(own), before, rng.take(own))
+                check(before, int(own.sum()), after or {})
+                for key, values in _prefixed(name, after or {}).items():
+                    changed.setdefault(key, mind[key].copy())[own] = values
+            _merge(actions, given, obs, own, name)
+        return actions, changed
+
+    def measure(self, mind: Mind) -> dict[str, Any]:
+        """Each policy's outcomes on its own agents; with its name in front if several have any."""
+        measures = {n: m for n, p in self.named.items() if (m := declared(p, "measure"))}
+        outcomes = {}
+        for name, measure in measures.items():
+            if (own := self.assigned(mind) == name).any():
+                found = measure(_part(name, mind, own))
+                outcomes.update(_prefixed(name, found) if len(measures) > 1 else found)
+        return outcomes
+
+    def _reassigned(self, obs: Observation) -> Mind:
+        if not self.by:
+            return {}
+        column = obs.brief.columns.get(self.by)
+        return {"policy": self._by_value(obs[self.by], column.kind if column else Text())}
+
+    def _by_value(self, values: Array, kind: Kind) -> Array:
+        names = np.full(len(values), "default" if "default" in self.named else None, object)
+        for name in self.named:
+            names[equal(values, kind, name)] = name
+        if not (known := names.astype(bool)).all():
+            raise PomgError(
+                f"mixed has no policy for {self.by} = {as_text(values[~known][:1], kind)[0]!r}.",
+                "Add one under that name, or under the name default.",
+            )
+        return names
+
+
+def _prefixed(name: str, entries: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{name}/{key}": values for key, values in entries.items()}
+
+
+def _part(name: str, mind: Mind, own: Array) -> Mind:
+    prefix = f"{name}/"
+    return {k.removeprefix(prefix): v[own] for k, v in mind.items() if k.startswith(prefix)}
+
+
+def _merge(actions: dict[str, Any], given: Any, obs: Observation, own: Array, who: str) -> None:
+    """Write one policy's answer into the rows `own` of the batch's. The kernel judges it."""
+    if not isinstance(given, Mapping):
+        raise PomgError(
+            f"The policy {who} returned {type(given).__name__}, not a dict of actions.",
+            "Return an array for each action. A policy with a mind needs an `initial` too.",
+        )
+    all_failed = np.all(np.asarray(given.get("failure", "")) != "")
+    for name, kind in {**obs.actions, "failure": Text()}.items():
+        rows = obs.seen(kind.feed).spread(own) if isinstance(kind, PerSource) else own
+        if name in given:
+            values = shaped(kind, given[name], int(rows.sum()), f"The action {name!r} of {who}")
+            whole = actions.get(name, kind.blank(len(rows)))
+            actions[name] = whole.astype(np.result_type(whole, values))
+            actions[name][rows] = values
+        elif not kind.optional and not all_failed:
+            raise PomgError(
+                f"The policy {who} gave no {name!r}, which the stage {obs.stage!r} asks for.",
+                f"Return {kind} under that name, or choose a policy made for this scenario.",
+            )
+    for name, note in given.get("notes", {}).items():
+        values = np.asarray(note)
+        empty, dtype = (np.nan, np.float64) if values.dtype.kind in "biuf" else ("", object)
+        name = f"{who}/policy" if name == "policy" else name  # a mix within a mix
+        blank = np.full((len(obs), *values.shape[1:]), empty, dtype)
+        actions["notes"].setdefault(name, blank)[own] = values
+    for name in given.keys() - actions.keys():  # of another stage, or misspelled
+        actions[name] = given[name]
