@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pomg.audit.cells import Cells, Design, check_columns, find_level, label, levels_in, plain
+from pomg.audit.cells import (
+    Cells,
+    Design,
+    check_columns,
+    find_level,
+    label,
+    levels_in,
+    plain,
+    spoken,
+)
 from pomg.audit.intervals import Comparison, Family
 from pomg.audit.variance import INSEPARABLE, variance_shares
 from pomg.audit.verdict import (
@@ -65,7 +74,11 @@ class Analysis:
     def treatment_name(self) -> str:
         if self.treated == "treated":
             return "the treatment"
-        return self.treated if self.treatment == "arm" else f"{self.treatment} = {self.treated}"
+        return self.arm_name(self.treated)
+
+    def arm_name(self, arm: Any) -> str:
+        named_arm = self.treatment == "arm" and isinstance(arm, str)
+        return arm if named_arm else f"{self.treatment} = {spoken(arm)}"
 
     @property
     def title(self) -> str:

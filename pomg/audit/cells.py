@@ -39,10 +39,15 @@ def plain(value: Any) -> Any:
     return value if finite or isinstance(value, str | int) else str(value)
 
 
+def spoken(level: Any) -> str:
+    """A level in running text, where all the digits of a sampled number would be clutter."""
+    return f"{level:.6g}" if isinstance(level, float) else str(level)
+
+
 def label(design: Mapping[str, Any]) -> str:
     """A design in words. A number or a short word such as `low` says little without its factor."""
     parts = [
-        level if isinstance(level, str) and len(level) > 5 else f"{name} = {level}"
+        level if isinstance(level, str) and len(level) > 5 else f"{name} = {spoken(level)}"
         for name, level in design.items()
     ]
     return " · ".join(parts) or "the only design"

@@ -4,13 +4,12 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from pomg.audit.cells import Design, label
+from pomg.audit.cells import Design, label, spoken
 from pomg.audit.intervals import Family, Limits
 
 MOST_SEEDS = 100_000
-MOST_NAMED = 4
+MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -105,23 +104,29 @@ def count(n: int, noun: str) -> str:
 
 
 def named(some: Sequence[Design], designs: Sequence[Design]) -> str:
-    """Which designs these are: by the level that they alone share if there is one, else listed."""
+    """Which designs these are, in the shortest of the descriptions that leave none out."""
     if len(designs) == 1:
         return "the only design"
     if len(some) == len(designs):
         return "both designs" if len(some) == 2 else f"all {len(some):,} designs"
-    how_many = f"{len(some):,} of {len(designs):,} designs"
     varied = [name for name in designs[0] if any(d[name] != designs[0][name] for d in designs)]
+    chosen = {tuple(design.values()) for design in some}
+    rest = [design for design in designs if tuple(design.values()) not in chosen]
+
+    def listed(group: Sequence[Design]) -> str:
+        return "; ".join(label({name: design[name] for name in varied}) for design in group)
+
+    ways = [listed(some)] if len(some) <= MOST_NAMED else []
+    if len(rest) < min(len(some), MOST_NAMED):
+        ways.append(f"all but {listed(rest)}")
     for name in varied:
-        levels: list[Any] = list(dict.fromkeys(design[name] for design in some))
-        if len(levels) <= MOST_NAMED and sum(d[name] in levels for d in designs) == len(some):
-            return f"{how_many} (where {name} is {' or '.join(map(str, levels))})"
-    rest = [design for design in designs if design not in some] if len(designs) < 100 else some
-    listed, lead = (rest, "all but ") if len(rest) < min(len(some), 3) else (some, "")
-    labels = [label({name: design[name] for name in varied}) for design in listed]
-    if len(labels) > MOST_NAMED + 1:
-        labels[MOST_NAMED:] = [f"and {len(labels) - MOST_NAMED:,} more"]
-    return f"{how_many} ({lead}{'; '.join(labels)})"
+        levels = list(dict.fromkeys(design[name] for design in some))
+        extra = [design for design in rest if design[name] in levels]
+        if len(levels) <= MOST_NAMED and len(extra) < min(len(some), MOST_NAMED):
+            where = f"where {name} is {' or '.join(map(spoken, levels))}"
+            ways.append(f"{where}, except {listed(extra)}" if extra else where)
+    partly = f"{listed(some[:3])}; and {len(some) - 3:,} more"
+    return f"{len(some):,} of {len(designs):,} designs ({min(ways, key=len, default=partly)})"
 
 
 def _clauses(

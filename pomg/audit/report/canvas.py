@@ -126,7 +126,7 @@ class Rows:
             for i, group in enumerate(groups or [""] * len(labels))
         ]
         indent = 0.14 if groups and not narrow else 0.0
-        longest = max(map(len, [*labels, *headings])) * LETTER * 1.08 + indent
+        longest = max(*map(len, labels), min(max(map(len, headings)), 24)) * LETTER * 1.08 + indent
         left = 0.2 if narrow else min(longest, 2.9) + 0.3
         span = width - left - (0.2 if narrow else right + 0.3)
 
@@ -154,7 +154,7 @@ class Rows:
         axes.set(ylim=(depth + 0.05, 0), yticks=[], xlabel=caption)
         axes.spines["left"].set_visible(False)
         axes.grid(not narrow, axis="x")
-        tidy(axes.xaxis, 4 if narrow else 6)
+        tidy(axes.xaxis, min(max(int(span / 0.65), 2), 6))
 
     def guide(self) -> None:
         """Faint lines that lead the eye from each label along its row."""

@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from pomg.audit.analysis import Analysis
-from pomg.audit.cells import Design, label
+from pomg.audit.cells import Design, label, spoken
 from pomg.audit.report.canvas import (
     COLORS,
     LETTER,
@@ -66,7 +66,7 @@ def _grouped(designs: Sequence[Design]) -> tuple[list[str], list[str] | None]:
     """Row labels, under headings for the first factor where that saves repeating it."""
     if len(designs[0]) > 1:
         first = next(iter(designs[0]))
-        groups = [f"{first}: {design[first]}" for design in designs]
+        groups = [f"{first}: {spoken(design[first])}" for design in designs]
         changes = sum(a != b for a, b in pairwise(groups))
         if changes < 0.7 * len(designs) - 1:
             return [label({k: v for k, v in d.items() if k != first}) for d in designs], groups
@@ -168,7 +168,7 @@ def _level_rows(
     if len(levels) > MOST_LEVELS and not any(isinstance(level, str) for level in levels):
         quarters = np.array_split(np.sort(levels), 4)
         return [(f"{number(q[0])} to {number(q[-1])}", np.isin(used, q)) for q in quarters]
-    return [(str(level), np.array([u == level for u in used])) for level in levels[:MOST_ROWS]]
+    return [(spoken(level), np.array([u == level for u in used])) for level in levels[:MOST_ROWS]]
 
 
 def bars(
@@ -199,9 +199,7 @@ def two_modes(values: np.ndarray) -> bool:
 def _arm_styles(analysis: Analysis) -> list[tuple[Any, str, dict[str, Any]]]:
     if analysis.treatment is None:
         return [(None, "", {"color": COLORS["accent"]})]
-    names = [str(analysis.control), str(analysis.treated)]
-    if analysis.treatment != "arm":
-        names = [f"{analysis.treatment} = {name}" for name in names]
+    names = [analysis.arm_name(arm) for arm in (analysis.control, analysis.treated)]
     return [
         (analysis.control, shorten(names[0], 1.4), {"color": COLORS["undecided"], "ls": "--"}),
         (analysis.treated, shorten(names[1], 1.4), {"color": COLORS["accent"]}),

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from pomg.audit.analysis import Analysis
-from pomg.audit.cells import plain
+from pomg.audit.cells import plain, spoken
 from pomg.audit.report import figures
 from pomg.audit.report.context import Section
 from pomg.audit.verdict import Effect, count, named, number
@@ -42,7 +42,7 @@ def from_section(section: Section) -> Block:
     if section.bars and section.table is not None and len(section.table):
         first = min(section.table.columns.get_loc(name) for name in section.bars)
         names = section.table.iloc[:, :first].to_numpy(object)
-        labels = [" · ".join(str(plain(name)) for name in row) for row in names]
+        labels = [" · ".join(spoken(plain(name)) for name in row) for row in names]
         for name in section.bars:
             values = section.table[name].astype(float).tolist()
             block.figures.append(partial(figures.bars, labels, values, name))
@@ -126,7 +126,7 @@ def _contrasts(analysis: Analysis) -> Block:
         [partial(figures.forest, analysis.contrasts, analysis.margin, what)],
         _table(analysis.contrasts),
         caption="The reference design has "
-        + ", ".join(f"{name} = {level}" for name, level in analysis.reference.items())
+        + ", ".join(f"{name} = {spoken(level)}" for name, level in analysis.reference.items())
         + f". {_intervals(analysis, analysis.contrast_method, analysis.contrasts, 'contrasts')}",
     )
 
