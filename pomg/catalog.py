@@ -59,6 +59,13 @@ SHELF = {
         "deffuant": "policies.opinion:Deffuant",
         "mixed": "policies.mixed:Mixed",
         "llm": "policies.llm:LLM",
+        "imitate-best": "policies.classic:ImitateBest",
+        "threshold": "policies.classic:Threshold",
+        "wary": "policies.classic:Wary",
+        "speaker": "policies.classic:Speaker",
+        "schelling": "policies.classic:Schelling",
+        "harvester": "policies.classic:Harvester",
+        "fischbacher": "policies.public_goods:Fischbacher",
     },
     "network": {
         "empty": "agents.networks:Empty",
@@ -70,6 +77,7 @@ SHELF = {
         "blocks": "agents.networks:Blocks",
         "karate": "agents.networks:Karate",
         "file": "io.components:NetworkFile",
+        "cliques": "agents.cliques:Cliques",
     },
     "population": {
         "file": "io.components:PopulationFile",

@@ -31,35 +31,37 @@ def resolve(turn: Turn, given: Any) -> tuple[Array, dict[str, Any], Array | None
     reasons = None
     if "failure" in given:
         reasons = shaped(Text(), given["failure"], n, "The policy's 'failure'").copy()
-    values = {}
+    values: dict[str, Any] = {}
+    aimed = []
     for name, kind in kinds.items():
-        size = int(turn.feed(kind.feed).count.sum()) if isinstance(kind, PerSource) else n
-        raw = given[name] if name in given else kind.blank(size)
-        values[name] = shaped(kind, raw, size, f"The policy's action {name!r}")
-        bad = kind.invalid(values[name])
-        if bad is not None:
-            bad = _per_agent(turn, kind, bad)
-            _refuse_nan(turn, name, values[name], reasons)
-            reasons = _blame(reasons, bad, f"{name} must be {kind}")
-            values[name] = _blanked(turn, kind, values[name], bad)
-        values[name] = values[name].astype(kind.dtype, copy=False)
-        if isinstance(kind, Target):
-            rows = turn.feed(kind.feed).row_at(values[name])
-            unseen = (rows < 0) & (values[name] >= 0)
-            reasons = _blame(reasons, unseen, f"{name} names an empty slot")
-            values[name] = rows
+        size = n
+        if type(kind) is PerSource:
+            size = int(turn.feed(kind.feed).count.sum())
+            aimed.append((name, turn.feed(kind.feed)))
+        value = given[name] if name in given else kind.blank(size)
+        if not kind.fits(value, size):
+            value = shaped(kind, value, size, f"The policy's action {name!r}")
+            if (bad := kind.invalid(value)) is not None:
+                bad = _per_agent(turn, kind, bad)
+                _refuse_nan(turn, name, value, reasons)
+                reasons = _blame(reasons, bad, f"{name} must be {kind}")
+                value = _blanked(turn, kind, value, bad)
+            value = value.astype(kind.dtype, copy=False)
+        if type(kind) is Target:
+            rows = turn.feed(kind.feed).row_at(value)
+            reasons = _blame(reasons, (rows < 0) & (value >= 0), f"{name} names an empty slot")
+            value = rows
+        values[name] = value
     for name, mask in turn.legal().items():
         reasons = _blame(reasons, ~mask[np.arange(n), values[name]], f"{name} was not allowed")
-
-    able = None if reasons is None else reasons == ""
-    for name, kind in kinds.items():
-        if isinstance(kind, PerSource):
-            feed = turn.feed(kind.feed)
-            slots = slice(None) if able is None else feed.spread(able)
-            values[name] = Aimed(feed.readers[slots], feed.rows[slots], values[name][slots])  # type: ignore[assignment]
-        elif able is not None:
-            values[name] = values[name][able]
-    return turn.ids if able is None else turn.ids[able], values, reasons
+    for name, feed in aimed:
+        slots = slice(None) if reasons is None else feed.spread(reasons == "")
+        values[name] = Aimed(feed.readers[slots], feed.rows[slots], values[name][slots])
+    if reasons is None:
+        return turn.ids, values, None
+    able = reasons == ""
+    values = {name: v if isinstance(v, Aimed) else v[able] for name, v in values.items()}
+    return turn.ids[able], values, reasons
 
 
 def _check_names(turn: Turn, given: Any) -> None:

@@ -35,7 +35,7 @@ class Stage:
     scheduler: Any = None  # where the rules fix the timing, as in a sealed vote
 
 
-class Env(Component, ParallelAPI):
+class Env(ParallelAPI, Component):
     """A scenario: declare `columns` and `actions`, and write `initial`, `transition`, `measure`.
 
     Annotated attributes are parameters, which a study can vary. An `Env` is frozen, and is a

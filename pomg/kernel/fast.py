@@ -30,6 +30,11 @@ def _mix(z: Any) -> Any:
 
 
 @njit(inline="always")
+def _salt(stream: int, moment: int) -> Any:
+    return _mix(_mix(U(stream)) + U(moment))
+
+
+@njit(inline="always")
 def _base(luck: Any, nth: Any, salt: Any) -> Any:
     return (luck ^ salt) + U(nth) * U(0x9E3779B97F4A7C15)
 
@@ -61,7 +66,7 @@ def hash_texts(letters: Array, lengths: Array) -> Array:
 @checked
 def draw(luck: Array, ledger: Array, ids: Array, stream: int, moment: int, other: Any) -> Array:
     """A uniform number for each of `ids`; `other` is None or a further key for each."""
-    out, salt = np.empty(len(ids)), _mix(_mix(U(stream)) + U(moment))
+    out, salt = np.empty(len(ids)), _salt(stream, moment)
     for i in range(len(ids)):
         base = _base(luck[ids[i]], ledger[ids[i], NTH], salt)
         out[i] = _unit(base, 0) if other is None else _unit(base, other[i])
@@ -90,7 +95,7 @@ def flatten(starts: Array, stops: Array, index: Array, items: Array, total: int)
 def draw_slots(
     luck: Array, ledger: Array, ids: Array, stream: int, moment: int, offsets: Array, keys: Array
 ) -> Array:
-    out, salt = np.empty(len(keys)), _mix(_mix(U(stream)) + U(moment))
+    out, salt = np.empty(len(keys)), _salt(stream, moment)
     for i in range(len(ids)):
         base = _base(luck[ids[i]], ledger[ids[i], NTH], salt)
         for slot in range(U(offsets[i]), U(offsets[i + 1])):
@@ -127,28 +132,44 @@ def total_within(
 
 
 @compiled
-def pick(starts: Array, stops: Array, index: Array, draws: Array) -> Array:
-    out = np.empty(len(index), np.int64)
-    for i in range(len(index)):
+def pick(
+    luck: Array,
+    ledger: Array,
+    ids: Array,
+    stream: int,
+    moment: int,
+    starts: Array,
+    stops: Array,
+    index: Array,
+) -> Array:
+    out, salt = np.empty(len(ids), np.int64), _salt(stream, moment)
+    for i in range(len(ids)):
         count = stops[U(index[i])] - starts[U(index[i])]
-        out[i] = min(np.int64(draws[i] * count), count - 1)
+        draw = _unit(_base(luck[U(ids[i])], ledger[U(ids[i]), NTH], salt), 0)
+        out[i] = min(np.int64(draw * count), count - 1)
     return out
 
 
 @compiled
-def locate(
-    starts: Array, stops: Array, index: Array, items: Any, slots: Array
-) -> tuple[Array, int]:
-    """What one slot of each reader points to (-1 if it has no such slot), and how many miss."""
-    out, missing = np.empty(len(index), np.int64), 0
+def value_at(
+    starts: Array, stops: Array, index: Array, items: Any, values: Array, slots: Array, out: Array
+) -> None:
+    """Overwrite `out` with the value in one slot of each reader who has that slot."""
+    for i in range(len(index)):
+        at = starts[U(index[i])] + slots[i]
+        if slots[i] >= 0 and at < stops[U(index[i])]:
+            out[i] = values[U(at)] if items is None else values[U(items[U(at)])]
+
+
+@compiled
+def locate(starts: Array, stops: Array, index: Array, items: Any, slots: Array) -> Array:
+    """What one slot of each reader points to; -1 if it has no such slot."""
+    out = np.full(len(index), -1, np.int64)
     for i in range(len(index)):
         at = starts[U(index[i])] + slots[i]
         if slots[i] >= 0 and at < stops[U(index[i])]:
             out[i] = at if items is None else items[U(at)]
-        else:
-            out[i] = -1
-            missing += 1
-    return out, missing
+    return out
 
 
 @compiled
@@ -232,61 +253,98 @@ def lottery(order: Array, first: Array, second: Array, size: int) -> Array:
     return won
 
 
-@njit(inline="always")
-def _highest(level: Any, marks: Array, row: Any, offsets: Array, near: Array) -> Any:
-    level = max(level, marks[row])
-    for slot in range(U(offsets[row]), U(offsets[row + U(1)])):
-        level = max(level, marks[U(near[slot])])
-    return level
+@compiled
+def levels_reading(agents: Array, cuts: Array, offsets: Array, near: Array) -> Array:
+    """Each activation's level: one above the earlier turns that its turn conflicts with.
 
-
-@njit(inline="always")
-def _mark(level: Any, marks: Array, row: Any, offsets: Array, near: Array) -> None:
-    marks[row] = max(marks[row], level)
-    for slot in range(U(offsets[row]), U(offsets[row + U(1)])):
-        marks[U(near[slot])] = max(marks[U(near[slot])], level)
+    For agents who write only to themselves, and read those `near` them, symmetrically.
+    """
+    starts, stops = np.empty(len(agents), U), np.empty(len(agents), U)
+    for at in range(len(agents)):  # fetched first, which shortens each mispredicted loop below
+        starts[at], stops[at] = offsets[U(agents[at])], offsets[U(agents[at]) + U(1)]
+    written, out = np.zeros(len(offsets) - 1, np.int32), np.empty(len(agents), np.int32)
+    for turn in range(len(cuts) - 1):
+        first, end, level = U(cuts[turn]), U(cuts[turn + 1]), np.int32(0)
+        for at in range(first, end):
+            level = max(level, written[U(agents[at])])
+            for slot in range(starts[at], stops[at]):
+                level = max(level, written[U(near[slot])])
+        out[first] = written[U(agents[first])] = level + 1
+        for at in range(first + U(1), end):
+            out[at] = written[U(agents[at])] = level + 1
+    return out
 
 
 @compiled
-def levels(
+def levels_writing(
     agents: Array,
     cuts: Array,
     read_offsets: Array,
     reads: Array,
     write_offsets: Array,
     writes: Array,
-) -> tuple[Array, Array]:
-    """Regroup turns into batches: a turn's level is one above the earlier turns it conflicts with.
-
-    `reads` and `writes` list whom each agent can reach besides itself, symmetrically. Returns the
-    activations' new order, and the cuts between levels.
-    """
+) -> Array:
+    """As `levels_reading`, for agents who also write to some of those whom they read."""
     written = np.zeros(len(read_offsets) - 1, np.int32)
-    read = np.zeros(len(written) if len(writes) else 0, np.int32)
-    level_of, highest = np.empty(len(agents), np.int32), 0
+    read, out = written.copy(), np.empty(len(agents), np.int32)
     for turn in range(len(cuts) - 1):
-        level = np.int32(0)
-        for at in range(U(cuts[turn]), U(cuts[turn + 1])):
-            level = _highest(level, written, U(agents[at]), read_offsets, reads)
-            # Where agents write only to themselves, symmetry makes the test above enough.
-            if len(writes):
-                level = _highest(level, read, U(agents[at]), write_offsets, writes)
-        level = np.int32(level + 1)
-        highest = max(highest, int(level))
-        for at in range(U(cuts[turn]), U(cuts[turn + 1])):
-            level_of[at] = written[U(agents[at])] = level
-            if len(writes):
-                _mark(level, written, U(agents[at]), write_offsets, writes)
-                _mark(level, read, U(agents[at]), read_offsets, reads)
-    new_cuts = np.zeros(highest + 1, np.int64)
-    for level in level_of:
-        new_cuts[level] += 1
-    new_cuts = np.cumsum(new_cuts)
-    free, order = new_cuts.copy(), np.empty(len(agents), np.int64)
-    for at in range(len(agents)):
-        order[free[level_of[at] - 1]] = at
-        free[level_of[at] - 1] += 1
-    return order, new_cuts
+        level = 0
+        for at in range(cuts[turn], cuts[turn + 1]):
+            row = agents[at]
+            level = max(level, read[row])
+            for slot in range(read_offsets[row], read_offsets[row + 1]):
+                level = max(level, written[reads[slot]])
+            for slot in range(write_offsets[row], write_offsets[row + 1]):
+                level = max(level, read[writes[slot]])
+        for at in range(cuts[turn], cuts[turn + 1]):
+            row = agents[at]
+            out[at] = read[row] = written[row] = level + 1
+            for slot in range(read_offsets[row], read_offsets[row + 1]):
+                read[reads[slot]] = max(read[reads[slot]], level + 1)
+            for slot in range(write_offsets[row], write_offsets[row + 1]):
+                written[writes[slot]] = level + 1
+    return out
+
+
+@compiled
+def by_level(levels: Array, agents: Array, turns: Array) -> tuple[Array, Array, Array, Array]:
+    """A stable counting sort: the order, the cuts between levels, and both arrays in that order."""
+    cuts = np.zeros(levels.max() + 1, np.int64)
+    for at in range(len(levels)):
+        cuts[U(levels[at])] += 1
+    for level in range(1, len(cuts)):
+        cuts[level] += cuts[level - 1]
+    free, order = cuts.copy(), np.empty(len(levels), np.int64)
+    new_agents, new_turns = np.empty(len(levels), np.int64), np.empty(len(levels), np.int64)
+    for at in range(len(levels)):
+        to = U(free[U(levels[at] - 1)])
+        order[to], new_agents[to], new_turns[to] = at, agents[at], turns[at]
+        free[U(levels[at] - 1)] += 1
+    return order, cuts, new_agents, new_turns
+
+
+@compiled
+def pack(draws: Array, bits: int) -> Array:
+    """Draws whose last `bits` hold their position, since a sort is far quicker than an argsort."""
+    out = np.empty(len(draws), np.uint64)
+    for i in range(len(draws)):
+        out[i] = U(np.int64(draws[i] * 2.0**62)) >> U(bits) << U(bits) | U(i)
+    return out
+
+
+@compiled
+def unpack(packed: Array, bits: int, draws: Array, rows: Array) -> Array:
+    """`rows` in the order of their draws, from the sorted result of `pack`."""
+    out, mask = np.empty(len(rows), np.int64), (U(1) << U(bits)) - U(1)
+    for i in range(1, len(packed)):
+        at = i  # where the kept bits tie, the whole draws decide
+        while at and packed[at] ^ packed[at - 1] <= mask:
+            if draws[packed[at] & mask] < draws[packed[at - 1] & mask]:
+                packed[at], packed[at - 1] = packed[at - 1], packed[at]
+            at -= 1
+    for i in range(len(packed)):
+        out[i] = rows[packed[i] & mask]
+    return out
 
 
 @compiled

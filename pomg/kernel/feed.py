@@ -1,6 +1,7 @@
 """Feeds: for each reader, a list of rows of some table."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from pomg.kernel.state import State
 
 Span: TypeAlias = tuple[Array, Array, Array, Array]
+_NOTHING: Mapping[str, Array] = MappingProxyType({})
 
 
 class Slots:
@@ -36,7 +38,7 @@ class Slots:
         altered: Mapping[str, Array] | None = None,
     ) -> None:
         self._state, self._ids, self._span, self.table = state, ids, span, table
-        self._altered = altered or {}
+        self._altered = altered or _NOTHING
         self._offsets: Array | None = None
         self._flat: Array | None = None
 
@@ -109,21 +111,23 @@ class Slots:
     def pick(self, rng: Rng, name: str = "pick") -> Array:
         """A slot for each reader, at random; -1 if it has none."""
         starts, stops, index, _ = self._span
-        return fast.pick(starts, stops, index, rng.uniform(name, self._ids))
+        return fast.pick(*rng._keys(name, self._ids), starts, stops, index)
 
     def at(self, values: str | ArrayLike, slots: ArrayLike, default: ArrayLike = 0) -> Array:
         """The value in one slot of each reader, and `default` where there is no such slot."""
-        *span, data = self._source(values)
-        where, missing = fast.locate(*span, self._each(slots, np.int64))
-        if not missing:
-            return data[where]
+        starts, stops, index, items, data = self._source(values)
+        slots, out = self._each(slots, np.int64), np.array(default)
+        if data.ndim == 1 and out.shape == slots.shape and out.dtype == data.dtype != object:
+            fast.value_at(starts, stops, index, items, data, slots, out)
+            return out
+        where = fast.locate(starts, stops, index, items, slots)
         found = data[where] if len(data) else np.zeros((len(self), *data.shape[1:]), data.dtype)
         return np.where((where >= 0).reshape(-1, *[1] * (data.ndim - 1)), found, default)
 
     def draw(self, rng: Rng, name: str) -> Array:
         """A uniform number for each slot, keyed by the reader and by what the slot points to."""
         keys = self._state.arrays[full_name(self.table, "key")][self._rows()]
-        return rng._per_slot(name, self._ids, self._cuts(), keys)
+        return fast.draw_slots(*rng._keys(name, self._ids), self._cuts(), keys)
 
     def where(self, keep: ArrayLike) -> Self:
         """Only the slots where `keep` is true. Their slot numbers start again from 0."""
@@ -244,7 +248,7 @@ class Feed(Slots):
 
     def row_at(self, slots: ArrayLike) -> Array:
         """The row that one slot of each reader points to; -1 where there is no such slot."""
-        return fast.locate(*self._span, self._each(slots, np.int64))[0]
+        return fast.locate(*self._span, self._each(slots, np.int64))
 
     def showing(self, **columns: ArrayLike) -> "Feed":
         """This feed with other values per slot: noisy, late or translated ones, or new ones."""

@@ -37,6 +37,10 @@ class Kind:
         """A mask of the values that are not of this kind, or None if all are."""
         return None
 
+    def fits(self, values: Any, n: int) -> bool:
+        """A quick test that these are `n` valid values, stored as they should be. No is a maybe."""
+        return False
+
 
 @dataclass(frozen=True, eq=False)
 class Number(Kind):
@@ -48,9 +52,9 @@ class Number(Kind):
     shape: tuple[int, ...] = ()
     about: str = ""
 
-    @property
+    @cached_property
     def dtype(self) -> Any:
-        return np.int64 if self.integer else np.float64
+        return np.dtype(np.int64 if self.integer else np.float64)
 
     def blank(self, n: int) -> Array:
         return np.full((n, *self.shape), np.clip(0, self.low, self.high), self.dtype)
@@ -59,6 +63,11 @@ class Number(Kind):
     def _surely(self) -> tuple[float, float]:
         largest = 2.0**62 if self.integer else sys.float_info.max
         return max(float(np.max(self.low)), -largest), min(float(np.min(self.high)), largest)
+
+    def fits(self, values: Any, n: int) -> bool:
+        low, high = self._surely
+        stored = type(values) is np.ndarray and values.dtype is self.dtype and not self.shape
+        return stored and values.shape == (n,) and fast.within(values, low, high)
 
     def invalid(self, values: Array) -> Array | None:
         fractional = self.integer and values.dtype.kind == "f"
@@ -109,6 +118,9 @@ class Choice(_Options):
     @cached_property
     def _positions(self) -> Number:
         return Number(0, len(self.labels) - 1, integer=True)
+
+    def fits(self, values: Any, n: int) -> bool:
+        return self._positions.fits(values, n)
 
     def invalid(self, values: Array) -> Array | None:
         return self._positions.invalid(values)

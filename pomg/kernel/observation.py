@@ -63,8 +63,8 @@ class Turn:
         self._feeds: dict[str, Feed] = {}
 
     def live(self) -> State:
-        state = self.state if self.whole is None else self.whole.live()
-        if state is None:
+        state = self.state
+        if state is None or (self.whole is not None and self.whole.state is None):
             raise PomgError(
                 "This observation belongs to a turn that is over.",
                 "Read what you need before step(); a policy keeps what it remembers in its mind.",
@@ -72,10 +72,9 @@ class Turn:
         return state
 
     def feed(self, name: str) -> Feed:
-        state, feed = self.live(), self._feeds.get(name)
-        if feed is None:
-            feed = self._feeds[name] = self._expose(state, name)
-        return feed
+        if name not in self._feeds:
+            self._feeds[name] = self._expose(self.live(), name)
+        return self._feeds[name]
 
     def _expose(self, state: State, name: str) -> Feed:
         if name == "inbox":
@@ -83,7 +82,7 @@ class Turn:
         if name not in self.brief.feeds:
             raise unknown("feed in this stage", name, [*self.brief.feeds, "inbox"])
         feed = state.env.feeds[name](state, self.ids, Rng(state, self.ids, "feed/" + name))
-        if not isinstance(feed, Feed) or len(feed) != len(self.ids):
+        if not isinstance(feed, Feed) or len(feed._ids) != len(self.ids):
             raise PomgError(
                 f"The exposure rule of {name!r} returned no feed for its {len(self.ids)} readers.",
                 "Start from state.neighbors(ids), or build one with pomg.Feed.of(...).",
@@ -236,7 +235,9 @@ class Observation:
     def take(self, which: ArrayLike) -> "Observation":
         """The observation of a mask, or of positions, of this batch."""
         turn, at = self._turn, np.asarray(which)
-        return Observation(Turn(turn.live(), turn.brief, turn.ids[at], turn.numbers[at], turn))
+        return Observation(
+            Turn(turn.live(), turn.brief, turn.ids[at], turn.numbers[at], turn.whole or turn)
+        )
 
     def __repr__(self) -> str:
         return f"Observation({len(self)} agents, stage {self.stage!r})"

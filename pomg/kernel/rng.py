@@ -53,9 +53,7 @@ class Rng:
                 extra += np.asarray(index).astype(np.uint64)
             if other is not None:
                 extra += state.arrays["key"][as_rows(other)]
-        state.drew = True
-        luck, ledger = state.arrays["_luck"], state.arrays["_ledger"]
-        return fast.draw(luck, ledger, rows, name_key(self._scope, name), state.moment, extra)
+        return fast.draw(*self._keys(name, rows), extra)
 
     def normal(self, name: str, ids: ArrayLike | None = None, **keys: Any) -> Array:
         """Standard normal numbers, by Box and Muller."""
@@ -90,7 +88,10 @@ class Rng:
     def shuffled(self, name: str, ids: ArrayLike | None = None) -> Array:
         """`ids` in a random order. Adding an agent leaves the others' order as it was."""
         rows = self._ids if ids is None else as_rows(ids)
-        return rows[self.uniform(name, rows).argsort()]
+        draws, bits = self.uniform(name, rows), len(rows).bit_length()
+        packed = fast.pack(draws, bits)
+        packed.sort()
+        return fast.unpack(packed, bits, draws, rows)
 
     def generator(self, name: str) -> np.random.Generator:
         """A NumPy generator for chance that belongs to no agent, such as the weather."""
@@ -112,12 +113,11 @@ class Rng:
         """Independent draws under the same names, for a wrapper that calls a rule twice."""
         return Rng(self._state, self._ids, f"{self._scope}/{name}")
 
-    def _per_slot(self, name: str, ids: Array, offsets: Array, keys: Array) -> Array:
+    def _keys(self, name: str, ids: Array) -> tuple[Array, Array, Array, int, int]:
+        """What the compiled draws begin with."""
         state = self._state
-        state.drew = True
-        luck, ledger = state.arrays["_luck"], state.arrays["_ledger"]
-        stream = name_key(self._scope, name)
-        return fast.draw_slots(luck, ledger, ids, stream, state.moment, offsets, keys)
+        state.drew, arrays = True, state.arrays
+        return arrays["_luck"], arrays["_ledger"], ids, name_key(self._scope, name), state.moment
 
 
 def as_rows(ids: ArrayLike) -> Array:

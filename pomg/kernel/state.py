@@ -52,6 +52,7 @@ class State:
         self.failures: dict[str, int] = {}
         self.drew = False  # whether chance has played any part
         self.departed = 0
+        self.acting: Array | None = None  # the rows of the open turn, which need no checking
         self.batch: tuple[Array, Array] | None = None  # actors and turns, while batched turns run
         self._room: dict[str, Array] = {}
         self._rows: dict[str, int] = {}
@@ -148,10 +149,10 @@ class State:
     def neighbors(self, ids: Array, hops: int = 1) -> Feed:
         """For each of `ids`, those at most `hops` ties away."""
         graph = self.graph if hops == 1 else self.graph.within(hops)
-        rows = as_rows(ids)
-        if not fast.within(rows, 0.0, len(graph.offsets) - 2.0):
+        if ids is not self.acting and not fast.within(ids := as_rows(ids), 0.0, graph.n - 1.0):
             raise PomgError("Asked for the neighbors of a row that no agent has.", "Leave out -1.")
-        return Feed(self, rows, (*graph.bounds, rows, graph.sources))
+        starts, stops = graph.bounds
+        return Feed(self, ids, (starts, stops, ids, graph.sources))
 
     def partners(self, ids: Array) -> Feed:
         """For each of `ids`, whom the scheduler has paired it with in this turn, if anyone."""

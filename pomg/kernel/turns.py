@@ -99,8 +99,14 @@ class Plan:
     def batched(self, graph: Graph, reads: int, writes: int) -> "Plan":
         """Single turns regrouped, so that none reads or writes what another in its batch writes."""
         read, written = (graph.within(hops, both_ways=True) for hops in (reads, writes))
-        reach = read.offsets, read.sources, written.offsets, written.sources
-        return self._take(*fast.levels(self.agents, self.cuts, *reach))
+        reading = self.agents, self.cuts, read.offsets, read.sources
+        if writes:
+            levels = fast.levels_writing(*reading, written.offsets, written.sources)
+        else:
+            levels = fast.levels_reading(*reading)
+        order, cuts, agents, turns = fast.by_level(levels, self.agents, self.turns)
+        partners = None if self.partners is None else self.partners[order]
+        return Plan(agents, turns, partners, cuts, self.end)
 
     def _take(self, order: Array, cuts: Array) -> "Plan":
         partners = None if self.partners is None else self.partners[order]
