@@ -25,4 +25,8 @@ class Opinion(Env):
         state["opinion"][ids] = actions["opinion"]
 
     def measure(self, state: State) -> dict[str, Any]:
-        return {"mean": state["opinion"].mean(), "variance": state["opinion"].var()}
+        opinions = state["opinion"][state.everyone]
+        return {"mean": opinions.mean(), "variance": opinions.var()}
+
+    def invariants(self, state: State) -> dict[str, Any]:
+        return {"opinions stay on the scale": (abs(state["opinion"] - 0.5) <= 0.5).all()}

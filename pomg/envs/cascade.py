@@ -1,0 +1,43 @@
+"""Threshold models of collective behavior (Granovetter 1978, Watts 2002)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel.api import Array, Choice, Env, NonNegative, Number, Rng, Share, State, own, shown
+
+
+class Cascade(Env):
+    """A movement is spreading. People see whether some others have joined, and each is willing
+    to join once a large enough share of them has. Whoever joins stays in.
+    """
+
+    threshold: Share = 0.18  # the mean
+    spread: NonNegative = 0.0  # the standard deviation, before thresholds are cut to 0 and 1
+
+    network, n, prior, policy = "erdos-renyi:degree=4", 200, "random:share=0.01", "threshold"
+    rounds = 30
+    reads = writes = 0
+
+    columns = {
+        "joined": shown(Choice("not joined", "joined"), "whether one is in the movement"),
+        "threshold": own(Number(0, 1), "the share of those seen who must have joined first"),
+    }
+    actions = {"join": Choice("wait", "join", about="Do you wait or join?")}
+
+    def initial(self, ids: Array, rng: Rng) -> dict[str, Any]:
+        thresholds = self.threshold + self.spread * rng.normal("threshold", ids)
+        return {"threshold": np.clip(thresholds, 0, 1)}
+
+    def inform(self, state: State, ids: Array) -> None:
+        state["joined"][ids] = 1
+
+    def transition(self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng) -> None:
+        state["joined"][ids] |= actions["join"]
+
+    def measure(self, state: State) -> dict[str, Any]:
+        return {"reach": state["joined"][state.everyone].mean()}
+
+    def invariants(self, state: State) -> dict[str, Any]:
+        return {"everyone is in or out": np.isin(state["joined"], (0, 1)).all()}

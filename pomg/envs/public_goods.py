@@ -1,0 +1,77 @@
+"""The linear public goods game, with or without punishment (Herrmann and others 2008)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel.api import (
+    Array,
+    Env,
+    NonNegative,
+    Number,
+    PerSource,
+    PositiveCount,
+    Rng,
+    Stage,
+    State,
+    own,
+    shown,
+)
+
+
+class PublicGoods(Env):
+    """In each round, people get an endowment of tokens, and keep them or put them into their
+    group's project. Every token in the project pays the return to each member, whoever gave it.
+    """
+
+    endowment: PositiveCount = 20
+    return_per_token: NonNegative = 0.4
+    punishment: bool = False
+    damage: NonNegative = 3.0  # the tokens that a punishment point removes; it costs 1
+
+    network, policy, rounds = "cliques", "fischbacher", 10  # one's group is oneself and one's ties
+    announced = ("endowment", "return_per_token")
+    reads, writes = 0, 1
+
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {
+            "contribution": shown(Number(0, self.endowment, True), "tokens last put in"),
+            "punished": own(Number(0), "tokens lost to punishment since then"),
+        }
+
+    @property
+    def actions(self) -> dict[str, Any]:
+        give = Number(0, self.endowment, True, about="How many tokens do you put in?")
+        ask = f"How many punishment points, which cost you 1 and them {self.damage:g} each?"
+        punish = {"punish": PerSource(Number(0, 10, True), about=ask)} if self.punishment else {}
+        return {"contribute": give, **punish}
+
+    @property
+    def stages(self) -> dict[str, Stage]:
+        return {action: Stage([action]) for action in self.actions}
+
+    def transition(self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng) -> None:
+        if state.stage == "contribute":
+            state["contribution"][ids], state["punished"][ids] = actions["contribute"], 0
+        else:
+            punishers, targets, points = actions["punish"]
+            state.pay(punishers, -points)
+            state.pay(targets, -self.damage * points)
+            state.add("punished", targets, self.damage * points)
+
+    def settle(self, state: State, rng: Rng) -> None:
+        if state.stage == "contribute":  # whoever had no turn repeats their last contribution
+            ids = state.everyone
+            given = state["contribution"][ids]
+            project = given + state.neighbors(ids).sum("contribution")
+            state.pay(ids, self.endowment - given + self.return_per_token * project)
+
+    def measure(self, state: State) -> dict[str, Any]:
+        ids = state.everyone
+        means = {name: state[name][ids].mean() for name in ("contribution", "punished")}
+        return {**means, "earnings": state.earned[ids].mean()}
+
+    def invariants(self, state: State) -> dict[str, Any]:
+        return {"nobody puts in a debt": np.all(state["contribution"] >= 0)}

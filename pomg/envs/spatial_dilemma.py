@@ -1,0 +1,51 @@
+"""The prisoner's dilemma among neighbors (Nowak and May 1992)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel.api import Array, Choice, Env, NonNegative, Number, Rng, Share, State, shown
+
+
+class SpatialDilemma(Env):
+    """People cooperate or defect, with one strategy toward all their neighbors. Each cooperator
+    whom they play earns them 1 if they cooperate, and the temptation if they defect. Playing a
+    defector earns nothing.
+    """
+
+    temptation: NonNegative = 1.9
+    cooperators: Share = 0.9  # at the start
+    self_play: bool = True  # whether everyone also plays themselves, as in the paper
+
+    network, n, policy = "lattice", 900, "imitate-best"
+    announced = ("temptation",)
+    reads, writes = 1, 0
+
+    columns = {"cooperates": shown(Choice("defect", "cooperate"), "the current strategy")}
+    actions = {"cooperates": Choice("defect", "cooperate", about="Do you defect or cooperate?")}
+
+    @shown(Number(0), "what the current strategy earns against the neighbors")
+    def score(self, state: State, ids: Array) -> Array:
+        own = state["cooperates"][ids]
+        cooperators = state.neighbors(ids).sum("cooperates") + self.self_play * own
+        return np.where(own, cooperators, self.temptation * cooperators)
+
+    def initial(self, ids: Array, rng: Rng) -> dict[str, Any]:
+        return {"cooperates": rng.uniform("strategy", ids) < self.cooperators}
+
+    def inform(self, state: State, ids: Array) -> None:
+        state["cooperates"][ids] = 0  # what invades is defection
+
+    def transition(self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng) -> None:
+        state["cooperates"][ids] = actions["cooperates"]
+
+    def reward(self, state: State, ids: Array, actions: Mapping[str, Any]) -> Array:
+        return state.read("score", ids)
+
+    def measure(self, state: State) -> dict[str, Any]:
+        return {"cooperation": state["cooperates"][state.everyone].mean()}
+
+    def invariants(self, state: State) -> dict[str, Any]:
+        most = (state.graph.degree + 1) * max(self.temptation, 1)
+        return {"nobody scores more than their games can pay": (state["score"] <= most).all()}

@@ -1,0 +1,57 @@
+"""The types of player that Fischbacher, Gächter and Fehr (2001) found."""
+
+import numpy as np
+
+from pomg.kernel.api import Array, Component, Mind, NonNegative, Observation, PomgError, Rng, Share
+
+CONDITIONAL = 0  # the first of the four types, in the order of the parameters
+
+
+class Fischbacher(Component):
+    """Conditional cooperators match the feed, free riders give nothing, the hump-shaped match up
+    to half the endowment and then give less, and the rest give at random.
+
+    The types and their shares are the paper's. It has no first guess and no punishment, so these
+    are ours: a first guess is uniform; conditional cooperators give `severity` points for each
+    token that another gave less than they did; whoever has been punished matches from then on.
+    """
+
+    conditional: Share = 0.5
+    free_riders: Share = 0.3
+    hump_shaped: Share = 0.14
+    severity: NonNegative = 0.5
+
+    needs, acts = ("contribution", "punished"), ("contribute",)
+
+    def validate(self) -> None:
+        if (total := self.conditional + self.free_riders + self.hump_shaped) > 1 + 1e-9:
+            raise PomgError(
+                f"The shares of Fischbacher's types add up to {total:g}.",
+                "Lower conditional, free_riders or hump_shaped, so that they add up to 1 at most.",
+            )
+
+    def initial(self, obs: Observation, rng: Rng) -> Mind:
+        shares = [self.conditional, self.free_riders, self.hump_shaped]
+        return {
+            "type": rng.choice("type", [*shares, max(1 - sum(shares), 0)]),
+            "guess": rng.uniform("guess"),
+            "deterred": np.zeros(len(obs), bool),
+        }
+
+    def __call__(self, obs: Observation, mind: Mind, rng: Rng) -> tuple[dict[str, Array], Mind]:
+        feed, endowment = obs.feed, obs.brief.announced["endowment"]
+        if "punish" in obs.actions:
+            shortfall = feed.spread(obs["contribution"]) - feed["contribution"]
+            points = self.severity * shortfall * feed.spread(mind["type"] == CONDITIONAL)
+            return {"punish": np.clip(np.rint(points), 0, 10)}, {}
+        guess = mind["guess"] * endowment
+        others = guess if obs.round == 1 else feed.mean("contribution", default=guess)
+        deterred = mind["deterred"] | (obs["punished"] > 0)
+        by_type = [
+            others,
+            0,
+            np.minimum(others, endowment - others),
+            rng.uniform("whim") * endowment,
+        ]
+        gives = np.choose(np.where(deterred, CONDITIONAL, mind["type"]), by_type)
+        return {"contribute": np.clip(np.rint(gives), 0, endowment)}, {"deterred": deterred}
