@@ -1,7 +1,178 @@
 """The PettingZoo side of an `Env`."""
 
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self, cast
+
+from gymnasium import spaces
 from pettingzoo import ParallelEnv
+
+from pomg.kernel.episode import Episode
+from pomg.kernel.errors import PomgError, unknown
+from pomg.kernel.fast import Array
+from pomg.kernel.keys import name_key
+from pomg.kernel.layout import Layout
+from pomg.kernel.sim import Sim
+
+if TYPE_CHECKING:
+    from pomg.kernel.env import Env
+
+RENDER_MODES = ["ansi", "rgb_array"]
+_OPTIONS = ("max_cycles", "render_mode", "caps")
+_RUNNING = ("_layout", "_episode", "_agents", "_possible")
 
 
 class ParallelAPI(ParallelEnv):
-    pass
+    """`reset()` starts a `Sim`, and `step()` plays one turn of it.
+
+    Three options shape this view and no result: `max_cycles`, the most turns in an episode;
+    `render_mode`; and `caps`, the width to which each named feed is padded.
+    """
+
+    max_cycles: int | None = None
+    render_mode: str | None = None
+    caps: Mapping[str, int] = {}
+
+    def __init__(self, *values: Any, **named: Any) -> None:
+        options = {name: named.pop(name) for name in _OPTIONS if name in named}
+        super().__init__(*values, **named)
+        for name, value in options.items():
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in _OPTIONS:
+            super().__setattr__(name, value)
+        if name == "render_mode" and value not in (None, *RENDER_MODES):
+            raise unknown("render mode", value, RENDER_MODES)
+        if name == "caps":
+            vars(self).pop("_layout", None)
+        vars(self)[name] = value
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some parameters changed, not yet reset."""
+        options = {name: value for name, value in vars(self).items() if name in _OPTIONS}
+        return super().replace(**{**options, **changes})  # type: ignore[misc]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _RUNNING}
+
+    # Playing
+
+    def reset(
+        self, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+        """Start a run. Without a seed, the first is 0 and each later one follows from the last.
+
+        `options` may hold `watchers`, as for `pomg.run`.
+        """
+        episode = self._begin(seed, options)
+        observations = episode.observe(self.agents)
+        return observations, self._infos(observations)
+
+    def _begin(self, seed: int | None, options: Mapping[str, Any] | None) -> Episode:
+        if seed is None:
+            last = vars(self).get("_episode")
+            seed = 0 if last is None else name_key(last.seed, "next episode") % 2**32
+        watchers = (options or {}).get("watchers", ())
+        episode = Episode(cast("Env", self), self.layout, int(seed), watchers)
+        episode.sim.observe()  # the first turn's events may add agents
+        vars(self).update(_episode=episode, _agents=episode.present)
+        self.possible_agents[:] = self.agents
+        return episode
+
+    def step(
+        self, actions: dict[str, Any]
+    ) -> tuple[dict[str, Any], dict[str, float], dict[str, bool], dict[str, bool], dict[str, Any]]:
+        """Play one turn. An active agent without an action fails; the others' are passed over."""
+        episode, agents = self._running, self.agents
+        if not agents:
+            raise PomgError("The episode is over.", "Call reset() to start another.")
+        if not isinstance(actions, Mapping):
+            raise PomgError(f"step() got {actions!r:.80}.", "Give a dict from agent to action.")
+        for stranger in actions.keys() - self.possible_agents:
+            raise unknown("agent (ids are text)", stranger, self.possible_agents)
+        episode.step(actions)
+        agents = agents + self._newcomers()
+        observations, earned = episode.observe(agents), episode.rewards()
+        terminated, truncated = episode.flags(agents)
+        vars(self)["_agents"] = [a for a in agents if not (terminated[a] or truncated[a])]
+        rewards = {agent: earned[agent] for agent in agents}
+        return observations, rewards, terminated, truncated, self._infos(observations)
+
+    def decide(self) -> dict[str, Any]:
+        """What the scenario's `policy` does now, for `step()`: an action for each active agent."""
+        return self._running.decide()
+
+    def _newcomers(self) -> list[str]:
+        """Those born since the last step, who now join `possible_agents`."""
+        episode, known = self._running, self.possible_agents
+        if episode.turn is None or episode.sim.state.size() == len(known):
+            return []
+        listed = set(known)
+        born = [agent for agent in episode.present if agent not in listed]
+        known.extend(born)
+        return born
+
+    def _infos(self, observations: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+        info = self.layout.info
+        return {agent: info(seen) for agent, seen in observations.items()}
+
+    # Looking on
+
+    @property
+    def sim(self) -> Sim:
+        """The run that `reset()` started, with its digest, measures and state."""
+        return self._running.sim
+
+    @property
+    def _running(self) -> Episode:
+        if "_episode" not in vars(self):
+            raise PomgError(f"{type(self).__name__} has not started.", "Call reset() first.")
+        return vars(self)["_episode"]
+
+    @property
+    def layout(self) -> Layout:
+        if "_layout" not in vars(self):
+            vars(self)["_layout"] = Layout(cast("Env", self))
+        return vars(self)["_layout"]
+
+    @property
+    def agents(self) -> list[str]:  # type: ignore[override]
+        return vars(self).get("_agents", [])
+
+    @property
+    def possible_agents(self) -> list[str]:  # type: ignore[override]
+        if "_possible" not in vars(self):
+            vars(self)["_possible"] = list(self.layout.roster)
+        return vars(self)["_possible"]
+
+    @property
+    def metadata(self) -> dict[str, Any]:  # type: ignore[override]
+        return {"name": type(self).__name__, "render_modes": RENDER_MODES, "render_fps": 4}
+
+    def observation_space(self, agent: str) -> spaces.Dict:
+        return self.layout.observation_space
+
+    def action_space(self, agent: str) -> spaces.Space[Any]:
+        """The same for all, because who has which role can depend on the seed."""
+        return self.layout.action_space
+
+    @property
+    def state_space(self) -> spaces.Box:
+        return self.layout.state_space
+
+    def state(self) -> Array:
+        """Every declared column, hidden ones too, as one vector: for a centralized critic."""
+        return self.layout.state(self.sim.state)
+
+    def render(self) -> Any:
+        """The world as text, or as an array of pixels if `render_mode` is "rgb_array"."""
+        from pomg.kernel import picture
+
+        return (picture.rgb if self.render_mode == "rgb_array" else picture.text)(self.sim.state)
+
+
+def make(scenario: Any, **settings: Any) -> "Env":
+    """What PettingZoo's registry calls."""
+    from pomg.kernel import run
+
+    return run.make(scenario, **settings)
