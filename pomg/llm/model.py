@@ -47,6 +47,10 @@ class Model(Component):
     price_in: NonNegative = 0.0
     price_out: NonNegative = 0.0
 
+    def __init__(self, model: str | None = None, **settings: Any) -> None:
+        """The name comes first, in subclasses too."""
+        super().__init__(**settings if model is None else {**settings, "model": model})
+
     def validate(self) -> None:
         address = urlsplit(self.server)
         if "@" in address.netloc or address.query:

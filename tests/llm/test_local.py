@@ -125,7 +125,7 @@ def test_an_encoder_decoder_translates():
 
 def test_an_unknown_model_is_explained(tmp_path):
     for name in ("no such/model/at all", str(tmp_path)):
-        with pytest.raises(PomgError, match="cannot be loaded.*Check its name"):
+        with pytest.raises(PomgError, match=r"cannot be loaded.*Check its name"):
             Model(name).generate([Write("Hello")])
 
 

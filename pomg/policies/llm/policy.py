@@ -1,6 +1,7 @@
 """The policy that asks a language model, in any scenario."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -24,19 +25,21 @@ from pomg.policies.llm.questions import Question, questions, topic
 from pomg.policies.llm.view import Rounded, quote, views
 from pomg.policies.llm.wording import wording_of
 
+ENOUGH_TO_JUDGE = 20  # decisions, before their rate of failure can stop a run
+
 
 class LLM(Respondent):
     """Ask a language model. It is told what the scenario declares and what the agent sees.
 
-    A policy with a mind of its own overrides `initial` and `__call__`, and uses `prompts` and `ask`.
+    A subclass with a mind of its own overrides `start` and `decide`, and uses `prompts` and `ask`.
 
     Attributes:
-        template: A Jinja file. Without one, the scenario's hint "template", or else the default.
+        template: A Jinja file. Without one, the scenario's hint "prompt", or else the default.
         wording: "plain", "formal", "casual", or a table of phrases to replace in the plain one.
         steps: Into how many steps the range of a number is cut; 0 has the number written.
         memory: How many of its own past decisions an agent is reminded of.
         speaks: Whether agents write the texts that are optional. Writing is the slow part.
-        max_failures: The share of failed decisions above which the run stops.
+        max_failures: The share of failed decisions above which the run stops, after a round.
     """
 
     template: File | None = None
@@ -52,9 +55,37 @@ class LLM(Respondent):
         compiled(self._source)
 
     def initial(self, obs: Observation, rng: Rng) -> Mapping[str, Any]:
-        return {"decisions": np.full((len(obs), self.memory), "", object)} if self.memory else {}
+        return {**self.start(obs, rng), "asked": 0, "failed": 0, "last_failure": ""}
 
     def __call__(self, obs: Observation, mind: Mind, rng: Rng) -> tuple[dict[str, Any], Mind]:
+        actions, changed = self.decide(obs, mind, rng)
+        reasons = np.asarray(actions.get("failure", ""), object)
+        return actions, {
+            **changed,
+            "asked": mind["asked"] + 1,
+            "failed": mind["failed"] + (reasons != ""),
+            "last_failure": np.where(reasons != "", reasons, mind["last_failure"]),
+        }
+
+    def measure(self, mind: Mind) -> dict[str, float]:
+        """The share of decisions so far that failed. Too large a share stops the run."""
+        asked, failed = mind["asked"].sum(), mind["failed"].sum()
+        if asked >= ENOUGH_TO_JUDGE and failed > self.max_failures * asked:
+            reasons = Counter(filter(None, mind["last_failure"])).most_common(3)
+            raise PomgError(
+                f"{failed} of {asked} decisions of {self.model} failed "
+                f"({', '.join(reason for reason, _ in reasons)}), "
+                f"which is above max_failures={self.max_failures:g}.",
+                "Look at `pomg prompt`, try a larger model, or raise max_failures.",
+            )
+        return {"failure_rate": failed / max(asked, 1)}
+
+    def start(self, obs: Observation, rng: Rng) -> Mapping[str, Any]:
+        """The first mind of these agents."""
+        return {"decisions": np.full((len(obs), self.memory), "", object)} if self.memory else {}
+
+    def decide(self, obs: Observation, mind: Mind, rng: Rng) -> tuple[dict[str, Any], Mind]:
+        """Their actions, and the entries of their minds that changed."""
         prompts = self.prompts(obs, mind)
         if not self.memory:
             return self.ask(obs, prompts, rng), {}
@@ -69,7 +100,7 @@ class LLM(Respondent):
 
     def prompts(self, obs: Observation, mind: Mind | None = None) -> list[Prompt]:
         """Each agent's situation. A caller may change its template, variables and wording."""
-        template = self._source or obs.brief.hints.get("template", DEFAULT_TEMPLATE)
+        template = self._source or obs.brief.hints.get("prompt", DEFAULT_TEMPLATE)
         say, mind = wording_of(self.wording), mind or {}
         return [
             Prompt(template, view | {"mind": {name: mind[name][i] for name in mind}}, say)
@@ -91,7 +122,7 @@ class LLM(Respondent):
         for name in obs.actions if only is None else only:
             kind = obs.actions[name]
             if self.speaks or not (isinstance(kind, Text) and kind.optional):
-                actions[name] = self._decide(obs, agents, name, kind, rng)
+                actions[name] = self._action(obs, agents, name, kind, rng)
         notes = {
             "prompt": [agent.sent for agent in agents],
             "reply": [json.dumps(agent.replies, ensure_ascii=False) for agent in agents],
@@ -103,7 +134,7 @@ class LLM(Respondent):
             "notes": {name: texts(values) for name, values in notes.items()},
         }
 
-    def _decide(
+    def _action(
         self, obs: Observation, agents: list["_Agent"], name: str, kind: Kind, rng: Rng
     ) -> Array:
         # Agent i's values are those from starts[i] up to starts[i + 1].
