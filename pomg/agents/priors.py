@@ -44,19 +44,21 @@ class Hubs(Few):
     """The `k` agents, or the `share` (5%), whom the most others see."""
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Array:
-        return self.best(ids, _audience(state)[ids], rng)
+        return self.best(ids, followers(state)[ids], rng)
 
 
 class Periphery(Few):
     """The `k` agents, or the `share` (5%), whom the fewest see. Those seen by none come last."""
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Array:
-        audience = _audience(state)[ids]
-        return self.best(ids, np.where(audience > 0, -audience, -np.inf), rng)
+        seen_by = followers(state)[ids]
+        return self.best(ids, np.where(seen_by > 0, -seen_by, -np.inf), rng)
 
 
-def _audience(state: State) -> Array:
-    return np.bincount(state.graph.sources, minlength=state.size())
+def followers(state: State) -> Array:
+    """How many others see each agent."""
+    graph = state.graph
+    return np.bincount(graph.sources, minlength=graph.n) if graph.directed else graph.degree
 
 
 class Community(Few):

@@ -1,12 +1,88 @@
 """Rules that rank what is within reach, as a platform does."""
 
+from typing import Any
+
 import numpy as np
 
-from pomg.exposures.basic import ByDistance
-from pomg.kernel.api import Array, Count, Feed, NonNegative, Positive, Rng, State
+from pomg.agents.priors import followers
+from pomg.exposures.basic import Among, ByDistance
+from pomg.exposures.reach import AtMost, Posts, shows
+from pomg.kernel import fast
+from pomg.kernel.api import Array, Count, Feed, NonNegative, PomgError, Positive, Rng, State, Text
+from pomg.kernel.columns import table_of
 
 
-class Biased(ByDistance):
+class Ranking(Among):
+    """A rule that ranks agents, or their posts in a scenario that shows posts."""
+
+    def reach(self, state: State, ids: Array, rng: Rng) -> Feed:
+        feed = super().reach(state, ids, rng)
+        if feed.table == "agents" and shows(state) == "posts":
+            return Posts().written_by(state, ids, feed)
+        return feed
+
+
+class Newest(AtMost, Ranking):
+    """The `k` newest posts within reach; without posts, the agents who acted most recently."""
+
+    def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
+        feed = self.reach(state, ids, rng)
+        if feed.table == "agents":
+            time = state["_ledger"][feed.rows, fast.LAST_ROUND]
+        elif feed.table == "posts":  # those of one turn tie, or high ids would always come first
+            time = (feed["round"] * (len(state.env.stages) + 1) + feed["stage"]) * 2.0**30
+            time += feed["turn"]
+        else:
+            time = feed.rows
+        return feed.top(self.k, time, feed.draw(rng, "choice"), ranked=True)
+
+
+class Popular(AtMost, Ranking):
+    """The `k` within reach with the most followers; for posts, the most replies and reposts.
+
+    Replies count from the round after they are written. `column` ranks by something else: one such
+    as `posts.likes`, or an agents' column, which for a post is its author's.
+    """
+
+    column: str | None = None
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return (self.column,) if self.column else ()
+
+    ranks_by = needs
+
+    @property
+    def hops(self) -> Any:  # a post's column can be changed from anywhere
+        return super().hops if table_of(self.column or "") == "agents" else None
+
+    def check(self, state: State) -> None:
+        kind = state.columns[self.column].kind if self.column else None
+        if kind and (kind.shape or isinstance(kind, Text)):
+            raise PomgError(f"popular cannot rank by {self.column!r}.", "Name a column of numbers.")
+
+    def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
+        feed = self.reach(state, ids, rng)
+        scores = np.nan_to_num(self._scores(state, feed) * 1.0, nan=-np.inf)
+        return feed.top(self.k, scores, feed.draw(rng, "choice"), ranked=True)
+
+    def _scores(self, state: State, feed: Feed) -> Array:
+        if self.column and table_of(self.column) == feed.table:
+            return feed[self.column.removeprefix(f"{feed.table}.")]
+        if self.column and (table_of(self.column), feed.table) == ("agents", "posts"):
+            return state.read(self.column, feed["author"])
+        if self.column or feed.table not in ("agents", "posts"):
+            raise PomgError(
+                f"popular has nothing to rank a feed of {feed.table} by.",
+                "Name a column of that table, with column=...",
+            )
+        if feed.table == "agents":
+            return followers(state)[feed.rows]
+        parents = state["posts.parent"][: state["posts.round"].searchsorted(state.round)]
+        return np.bincount(parents + 1, minlength=state.size("posts") + 1)[feed.rows + 1]
+
+
+class Biased(AtMost, ByDistance):
     """`k` within reach, drawn in proportion to distance ** -`gamma` (Sirbu and others).
 
     At `gamma` 0 this is a random sample. Distances under `floor` count as `floor`.
@@ -21,14 +97,13 @@ class Biased(ByDistance):
         distance = np.maximum(self.distance(state, ids, feed), self.floor)
         # The first k of racing exponential clocks are a weighted sample without replacement.
         waits = np.log(-np.log(feed.draw(rng, "choice"))) + self.gamma * np.log(distance)
-        return feed.top(self.k, -waits)
+        return feed.top(self.k, -waits, ranked=True)
 
 
-class CounterAttitudinal(ByDistance):
+class CounterAttitudinal(AtMost, ByDistance):
     """The `k` within reach who are least like the reader."""
-
-    k: Count = 5
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
         feed = self.reach(state, ids, rng)
-        return feed.top(self.k, self.distance(state, ids, feed), feed.draw(rng, "choice"))
+        distance = self.distance(state, ids, feed)
+        return feed.top(self.k, distance, feed.draw(rng, "choice"), ranked=True)

@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from pomg.exposures.basic import Among
 from pomg.kernel.api import Array, Component, Count, Feed, PomgError, Rng, State, declared
+from pomg.kernel.component import parts
 from pomg.kernel.start import rules
 
 
@@ -16,10 +18,34 @@ class Everyone(Component):
         return Feed.ranges(state, ids, here + 1, here + len(everyone), np.tile(everyone, 2))
 
 
+class AtMost(Component):
+    """A rule whose feeds have at most `k` slots."""
+
+    k: Count = 5
+
+    @property
+    def most(self) -> int:
+        return self.k
+
+
+class Strangers(AtMost):
+    """`k` other agents at random, whatever the network: a sample of everyone that scales."""
+
+    def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
+        everyone = state.everyone
+        taken = np.searchsorted(everyone, ids)[:, None]
+        for nth in range(1, min(self.k + 1, len(everyone))):
+            at = rng.integers("stranger", len(everyone) - nth, ids, index=nth)
+            for passed in np.sort(taken, axis=1).T:  # count on past those already taken
+                at += at >= passed
+            taken = np.column_stack([taken, at])
+        return Feed.of(state, ids, taken.shape[1] - 1, everyone[taken[:, 1:]])
+
+
 class Nobody(Component):
     """An empty feed: the control without social influence."""
 
-    hops = 0
+    hops = most = 0
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
         return Feed.of(state, ids, 0, ids[:0])
@@ -71,6 +97,7 @@ class Partner(Component):
     """The one whom the scheduler has paired the reader with: see pairs, matching and contacts."""
 
     hops = 0  # partners share a turn, so they are never batched apart
+    most = 1
 
     def check(self, state: State) -> None:
         if not any(declared(rule, "pairing") for rule in rules(state.env)):
@@ -81,3 +108,46 @@ class Partner(Component):
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
         return state.partners(ids)
+
+
+class Posts(Among):
+    """The public posts of those within reach, from this round and the `rounds` before it.
+
+    A scenario whose feed holds posts declares `shows = "posts"`.
+    """
+
+    rounds: Count | None = 10
+
+    def check(self, state: State) -> None:
+        if shows(state) != "posts" and any(part is self for part in parts(state.env.exposure)):
+            raise PomgError(
+                f"The exposure rule posts needs a scenario whose feed holds posts, "
+                f"and that of {type(state.env).__name__} holds {shows(state)}.",
+                'Choose another rule, or declare shows = "posts" in the scenario.',
+            )
+
+    def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
+        feed = self.reach(state, ids, rng)
+        return self.written_by(state, ids, feed) if feed.table == "agents" else feed
+
+    def written_by(self, state: State, ids: Array, authors: Feed) -> Feed:
+        """The posts of a feed of agents, oldest first."""
+        since = 0 if self.rounds is None else state.round - self.rounds
+        rows = np.arange(state["posts.round"].searchsorted(since), state.size("posts"))
+        rows = rows[state["posts.to"][rows] < 0]
+        rows = rows[state["posts.author"][rows].argsort(kind="stable")]
+        bounds = state["posts.author"][rows].searchsorted(np.arange(state.size() + 1))
+        sources = authors.rows
+        each = Feed.ranges(state, sources, bounds[sources], bounds[sources + 1], rows, "posts")
+        feed = Feed.of(state, ids, authors.sum(each.count), each.rows, "posts")
+        return Feed.of(state, ids, feed.count, _sorted_within(feed), "posts")
+
+
+def _sorted_within(feed: Feed) -> Array:
+    rows = feed.rows
+    return rows[np.lexsort((rows, feed.spread(np.arange(len(feed)))))]
+
+
+def shows(state: State) -> str:
+    """The table that the scenario expects its `exposure` to point into."""
+    return str(declared(state.env, "shows", "agents"))

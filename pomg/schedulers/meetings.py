@@ -1,10 +1,26 @@
 """Schedulers that pair agents. The exposure rule `partner` shows each the other."""
 
+from typing import Any
+
 import numpy as np
 
 from pomg.kernel import fast
-from pomg.kernel.api import Array, Component, Exposure, Feed, NonNegative, Rng, State, Turns, build
+from pomg.kernel.api import (
+    Array,
+    Component,
+    Exposure,
+    Feed,
+    PomgError,
+    Positive,
+    Rng,
+    State,
+    Turns,
+    build,
+    declared,
+)
 from pomg.kernel.keys import rank_among_equals
+from pomg.kernel.spec import NetworkSource
+from pomg.schedulers.activity import Rate
 from pomg.schedulers.clocks import first_arrivals
 
 
@@ -27,7 +43,7 @@ class Pairs(Meetings):
     with `adaptive`, on the state just before each meeting, which is slower.
     """
 
-    rate: NonNegative = 1.0
+    rate: Rate = 1.0
     adaptive: bool = False
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Turns:
@@ -66,3 +82,46 @@ class Matching(Meetings):
         a, b = feed.readers, feed.rows
         won = fast.lottery(feed.draw(rng, "order").argsort(), a, b, state.size())
         return Turns.pairs(a[won], b[won], together=True)
+
+
+class Contacts(Component):
+    """Replay timed contacts, pair after pair. N activations a round, until the contacts run out.
+
+    They come from `file`, or else from the scenario's network file. With a `window`, a round holds
+    the contacts of that much time (in seconds, for dates), at two activations each.
+    """
+
+    file: NetworkSource | None = None
+    window: Positive | None = None
+    pairing = True
+
+    def check(self, state: State) -> None:
+        reading = self._reading(state)
+        if reading is None or reading.contacts is None:
+            raise PomgError(
+                "The scheduler contacts needs a file of timed contacts, and has none.",
+                "Give one as the network, or as contacts:file=PATH, with a time and two ids a row.",
+            )
+        if state.env.relabeled:
+            raise PomgError("Contacts name their agents by id.", "Leave out `relabeled`.")
+        state.rows_of(reading.network.ids)
+
+    def __call__(self, state: State, ids: Array, rng: Rng) -> Turns:
+        reading = self._reading(state)
+        contacts, rows = reading.contacts, state.rows_of(reading.network.ids)
+        times, ends = contacts.times, np.array([state.round - 1, state.round])
+        if self.window:
+            start, stop = np.searchsorted(times, times[:1] + ends * self.window)
+        else:
+            start, stop = np.minimum(ends * len(rows) // 2, len(times))
+        if start == stop:
+            return Turns.of([])
+        # Contacts at one time go in the order of their ids, so the file's own order cannot matter.
+        near = slice(times.searchsorted(times[start]), times.searchsorted(times[stop - 1], "right"))
+        a, b = np.sort([rows[contacts.sources[near]], rows[contacts.targets[near]]], axis=0)
+        now = np.lexsort((b, a, times[near]))[start - near.start : stop - near.start]
+        now = now[np.isin(a[now], ids) & np.isin(b[now], ids)]
+        return Turns.pairs(a[now], b[now])
+
+    def _reading(self, state: State) -> Any:
+        return declared(self.file or state.env.network, "reading")

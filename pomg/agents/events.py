@@ -1,0 +1,112 @@
+"""Events that act on agents and ties. A prior chooses whom, and an exposure rule the other end."""
+
+import numpy as np
+
+from pomg.kernel.api import Array, Count, Env, Event, Exposure, PomgError, Prior, Rng, State
+
+
+class Drawn(Event):
+    """An event with luck of its own, so that two on one round do not choose the same agents."""
+
+    def luck(self, state: State, ids: Array) -> Rng:
+        alike = [event for event in state.env.events if type(event) is type(self)]
+        twins = [event for event in alike if event.round == self.round]
+        nth = next((at for at, event in enumerate(twins) if event is self), 0)
+        return Rng(state, ids, f"event/{type(self).__name__}/{nth}")
+
+    def choose(self, prior: Prior, state: State) -> Array:
+        ids = state.everyone
+        return np.unique(prior(state, ids, self.luck(state, ids))).astype(np.int64)
+
+    def shown(self, rule: Exposure, state: State, ids: Array) -> tuple[Array, Array]:
+        """Each of `ids`, with each agent that `rule` shows it."""
+        feed = rule(state, ids, self.luck(state, ids).branch("to"))
+        return feed.readers, feed["author"] if feed.table == "posts" else feed.rows
+
+
+class News(Drawn):
+    """A message from outside, to an `audience` that any prior chooses.
+
+    It also informs them, as a prior does at the start, if the scenario says what that means.
+    """
+
+    text: str = ""
+    audience: Prior = "all"
+    inform: bool = True
+
+    def check(self, state: State) -> None:
+        if not self.text and not self._informs(state):
+            raise PomgError(
+                f"This news has no text, and informs no one in {type(state.env).__name__}.",
+                "Give it text=..., or give the scenario a method inform(self, state, ids).",
+            )
+
+    def happen(self, state: State, rng: Rng) -> None:
+        audience = self.choose(self.audience, state)
+        if self.text:
+            state.post(np.full(len(audience), -1), self.text, to=audience)
+        if self._informs(state):
+            state.env.inform(state, audience)
+
+    def _informs(self, state: State) -> bool:
+        return self.inform and type(state.env).inform is not Env.inform
+
+
+class TieEvent(Drawn):
+    """An event about the `ties` listed by id, or else those from `who` to their feed under `to`."""
+
+    who: Prior = "all"
+    to: Exposure
+    ties: list[tuple[int | str, int | str]] | None = None
+
+    def ends(self, state: State) -> tuple[Array, Array]:
+        if self.ties is not None:
+            return state.rows_of(a for a, _ in self.ties), state.rows_of(b for _, b in self.ties)
+        return self.shown(self.to, state, self.choose(self.who, state))
+
+    def check(self, state: State) -> None:
+        state.rows_of(name for tie in self.ties or () for name in tie)
+
+
+class Link(TieEvent):
+    """New ties: those listed in `ties`, or from each of `who` to those that the rule `to` shows."""
+
+    to: Exposure = "strangers:k=1"
+
+    def happen(self, state: State, rng: Rng) -> None:
+        state.link(*self.ends(state))
+
+
+class Unlink(TieEvent):
+    """Broken ties: those listed in `ties`, or from each of `who` to those that `to` shows."""
+
+    to: Exposure = "sample:k=1"
+
+    def happen(self, state: State, rng: Rng) -> None:
+        state.unlink(*self.ends(state))
+
+
+class Join(Drawn):
+    """`k` newcomers, each tied to those that the rule `to` shows it.
+
+    They start as the scenario's `initial` says, with the attributes of a random resident.
+    """
+
+    k: Count = 1
+    to: Exposure = "strangers:k=2"
+
+    def happen(self, state: State, rng: Rng) -> None:
+        residents, born = state.everyone, state.spawn(np.full(self.k, -1))
+        like = self.luck(state, born).integers("like", len(residents))
+        for name in state.attributes if len(residents) else ():
+            state[name][born] = state[name][residents[like]]
+        state.link(*self.shown(self.to, state, born))
+
+
+class Leave(Drawn):
+    """Those whom the prior `who` chooses leave for good, and lose their ties."""
+
+    who: Prior = "random"
+
+    def happen(self, state: State, rng: Rng) -> None:
+        state.leave(self.choose(self.who, state))
