@@ -96,7 +96,7 @@ class PopulationTable(Component):
         return {name: np.array(values) for name, values in self.values.items()}
 
 
-def as_network(source: object, **more: Any) -> NetworkFile | Network:
+def as_network(source: object, /, **more: Any) -> NetworkFile | Network:
     """The component for a path, a networkx graph, a matrix or a DataFrame."""
     if isinstance(source, str | Path):
         return NetworkFile(path=str(source), **more)

@@ -7,6 +7,8 @@ import numpy as np
 
 from pomg.io import edgelist, matrix
 from pomg.io.grid import SAMPLE, Grid, find_separator, split
+from pomg.io.layout import PREAMBLE
+from pomg.io.options import warn
 from pomg.io.roles import find_header, find_roles, named_ends
 from pomg.io.ties import Options, Ties
 from pomg.kernel.errors import PomgError
@@ -14,6 +16,7 @@ from pomg.kernel.errors import PomgError
 LARGE = 2_000_000  # characters from which Arrow repays its import
 _KONECT = re.compile(r"\s*% *(sym|asym|bip)\b")
 _SNAP = re.compile(r"(?im)^# *(un)?directed graph")
+_HASHTAG = re.compile(r"#[^\W\d]")
 _DATA_DICT = re.compile(r"(?m) \{(?:[^\n]*?'weight': (?:np\.\w+\()?([^,})\n]+))?[^\n]*\} *$")
 
 
@@ -25,14 +28,14 @@ def read_text(name: str, text: str, options: Options) -> Ties:
         text = _DATA_DICT.sub(lambda found: f" {found[1] or 1}", text)
         options = replace(options, weight=options.weight or 3, separator=" ")
     separator, text = find_separator(text, options.separator)
-    text = _without_comments(text, separator)
+    text = _without_comments(name, text, separator)
     if options.format == "konect":
         separator = " "  # its files mix tabs and spaces
     ties = _read_large(name, text, separator, options) if len(text) > LARGE else None
     if ties is None:
         ties = read_grid(split(name, text, separator), options)
     if konect:
-        ties = _as_konect(name, ties, konect[1], options)
+        ties = _as_konect(name, ties, konect[1])
     elif snap:
         ties.arcs = not snap[1]
     return ties
@@ -77,42 +80,53 @@ def _read_large(name: str, text: str, separator: str, options: Options) -> Ties 
     return ties
 
 
-def _without_comments(text: str, separator: str) -> str:
+def _without_comments(name: str, text: str, separator: str) -> str:
     """Empty the comments, which keeps the line numbers. A hashtag is a name, and no comment."""
     if "#" not in text and "%" not in text:
         return text
-    lines = [line for line in text[: 1 << 18].split("\n") if line.strip()][:SAMPLE]
-    rows = [line.split(None if separator == " " else separator) for line in lines]
-    hashtags = any(re.match(r"\s*#[^\W\d]", cell) for row in rows for cell in row[1:2])
-    width = next((len(row) for row in rows if not row[0].lstrip().startswith(("#", "%"))), 0)
-    headed = separator != " " and any(named_ends(row) for row in rows[:1])
+
+    def cut(line: str) -> list[str]:
+        return line.split(None if separator == " " else separator)
+
+    lines = [line.strip() for line in text[: 1 << 18].split("\n") if line.strip()][:SAMPLE]
+    rows = [cut(line) for line in lines if not re.match(r"[#%]+(\s|$)", line)]
+    hashtags = any(_HASHTAG.match(cell.strip(' "')) for row in rows for cell in row[1:])
+    width = next((len(row) for row in reversed(rows) if row[0][:1] not in ("#", "%")), 0)
+    headed = separator != " " and any(map(named_ends, rows[:PREAMBLE]))
+    doubtful = []
 
     def comment(found: re.Match) -> str:
         line = found[0].strip()
-        cells = line.split(None if separator == " " else separator)
+        names = cut(line.lstrip("#% \t"))
+        at_top = found.start() < 5000
+        if at_top and len(names) == width and named_ends(names) and len(names[0]) > 1:
+            return line.lstrip("#% \t")  # a header that is written as a comment
         if line[0] == "#" and hashtags and re.match(r"#\w", line):
             return found[0]
-        if headed and len(cells) == len(rows[0]) and re.match(r"[#%][^\W\d]", line):
-            return found[0]
-        names = line.lstrip("#% \t")
-        names_cells = names.split(None if separator == " " else separator)
-        is_header = found.start() < 5000 and len(names_cells) == width and named_ends(names_cells)
-        return names if is_header and len(names_cells[0]) > 1 else ""
+        if _HASHTAG.match(line) and len(names) >= width > 1:
+            if headed:
+                return found[0]
+            if len(names) == width and line != lines[0]:
+                doubtful.append(line)
+        return ""
 
     # Comments are nearly always at the top, and then the pattern need not scan the rest.
     end = text.find("\n", max(text.rfind("#"), text.rfind("%"))) + 1 or len(text)
     text = re.sub(r"(?m)^[ \t]*[#%].*", comment, text[:end]) + text[end:]
-    return re.sub(r"[ \t]+# .*", "", text) if separator == " " and " # " in text else text
+    if doubtful:
+        warn(
+            f"{name}: {len(doubtful)} lines such as {doubtful[0][:60]!r} were skipped as comments. "
+            "If they are ties, put quotes around the names."
+        )
+    return re.sub(r" # .*", "", text) if separator == " " and " # " in text else text
 
 
-def _as_konect(name: str, ties: Ties, kind: str, options: Options) -> Ties:
+def _as_konect(name: str, ties: Ties, kind: str) -> Ties:
     if kind == "bip":
         if not len(ties.sources):
             raise PomgError(f"{name} has no ties.", "Download it again.")
         left, a = np.unique(ties.sources, return_inverse=True)
         right, b = np.unique(ties.targets, return_inverse=True)
         rows, columns = [ties.ids[k] for k in left], [ties.ids[k] for k in right]
-        ties = replace(
-            matrix.two_mode(name, rows, columns, a, b, ties.weights, options), times=ties.times
-        )
+        ties = replace(matrix.two_mode(name, rows, columns, a, b, ties.weights), times=ties.times)
     return replace(ties, format="KONECT", arcs=kind == "asym")

@@ -1,6 +1,7 @@
 """Edge lists. A small one needs only NumPy; a large one is cut into columns by Arrow."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -186,14 +187,23 @@ def _people(columns: Columns, roles: Roles) -> tuple[list[str], np.ndarray]:
             where = columns.at(ends.first(k) % columns.size)
             raise PomgError(f"{where}: {error.cause}", error.remedy) from None
         positions.append(rows.setdefault(key, len(rows)) if key else -1)
-    gaps = [key for key in rows if key in cells.GAPS]
-    if gaps and all(key.isdigit() or key in cells.GAPS for key in rows):
-        where = columns.at(ends.first(positions.index(rows[gaps[0]])) % columns.size)
-        warn(
-            f"{where}: {gaps[0]!r} was read as a person's id, among ids that are numbers. If it "
-            "means that no one was named, remove those rows."
-        )
+    if doubt := _doubtful(list(rows)):
+        where = columns.at(ends.first(positions.index(rows[doubt[0]])) % columns.size)
+        warn(f"{where}: {doubt[0]!r} was read as a person of its own, {doubt[1]}.")
     return list(rows), np.array(positions, dtype=np.int64)[ends.codes]
+
+
+def _doubtful(ids: list[str]) -> tuple[str, str] | None:
+    """An id that is probably a slip, and why."""
+    words = [key for key in ids if not key.isdigit()]
+    if words and (len(words) <= len(ids) / 8 or all(map(cells.is_gap, words))):
+        return words[0], "though the other ids are numbers. If no one was named, empty the cell"
+    seen: dict[str, str] = {}
+    for key in words:
+        plain = " ".join(unicodedata.normalize("NFKC", key).casefold().split()).rstrip(".")
+        if seen.setdefault(plain, key) != key:
+            return key, f"apart from {seen[plain]!r}. If they are one, spell them alike"
+    return None
 
 
 def _numbers(

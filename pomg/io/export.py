@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pomg.io.cells import fold
-from pomg.io.nodes import arrays, people, some
+from pomg.io.nodes import aligned, arrays, people, some
 from pomg.io.options import warn
 from pomg.io.table import read_table
 from pomg.io.write import replacing, write_table
@@ -72,7 +72,7 @@ def _node_table(network: Network, results: Any) -> pd.DataFrame:
         rows = range(len(ids) + len(extra))
         columns = arrays(pd.DataFrame(_flat(columns), index=range(len(ids))).reindex(rows))
         ids += extra
-        columns |= arrays(table.set_index("id").reindex(ids))
+        columns |= aligned(table, "id", ids)
     columns = {("file_id" if fold(k) == "id" else k): v for k, v in _flat(columns).items()}
     return pd.DataFrame({"id": ids, **columns})
 

@@ -1,6 +1,7 @@
 """Where the table is among a file's rows: titles, header, data, totals and footnotes."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 
 from pomg.io.cells import fold, is_gap, is_number, number, unguard
@@ -77,7 +78,7 @@ def header_names(head: Row) -> list[str]:
 def _tables(rows: list[Row], wanted: list[str], header: int | None) -> list[list[Row]]:
     """Each table's header and rows. A later table has an empty row and a title or header."""
     lines = [row.line for row in rows]
-    start = lines.index(header) if header else _header_position(rows, wanted)
+    start = lines.index(header) if header else header_position(rows, wanted)
     parts = [[rows[start]]]
     position = start + 1
     while position < len(rows):
@@ -101,10 +102,10 @@ def _starts_table(pair: list[Row], previous: list[Row], titles: int) -> bool:
         return False
     if pair[0].cells == previous[0].cells:
         return titles > 0
-    return pair[0].filled > 1 and _heads(*pair) and _heads(pair[0], previous[-1])
+    return pair[0].filled > 1 and heads(*pair) and heads(pair[0], previous[-1])
 
 
-def _heads(row: Row, below: Row) -> bool:
+def heads(row: Row, below: Row) -> bool:
     """Whether `row` has no numbers, and words where the row below has numbers."""
     cells = [cell.strip() for cell in row.cells]
     pairs = zip(cells, below.cells, strict=False)
@@ -113,17 +114,21 @@ def _heads(row: Row, below: Row) -> bool:
     )
 
 
-def _header_position(rows: list[Row], wanted: list[str]) -> int:
+def header_position(rows: list[Row], wanted: list[str]) -> int:
     top = rows[:PREAMBLE]
     keys = {fold(name) for name in wanted}
     named = [k for k, row in enumerate(top) if keys & {fold(n) for n in header_names(row)}]
     if named:
         return max(named, key=lambda k: top[k].filled)
+    usual = Counter(len(row.cells) for row in rows[:SAMPLE]).most_common(1)[0][0]
+    first = next(k for k, row in enumerate(rows) if len(row.cells) >= usual)
+    if 0 < first < len(top) - 1 and heads(top[first], top[first + 1]):
+        return first  # narrower lines come first, as in NetLogo's tables
     width = max(row.filled for row in rows[:SAMPLE])
     for k, row in enumerate(top[:-1]):
         if row.after_gap and k and row.filled >= max(above.filled for above in top[:k]):
             details = all(above.filled <= 2 for above in top[:k])
-            if details and (_heads(row, top[k + 1]) or row.filled > top[k - 1].filled == 1):
+            if details and (heads(row, top[k + 1]) or row.filled > top[k - 1].filled == 1):
                 return k
             if details and row.filled > max(above.filled for above in top[:k]):
                 return k
@@ -132,7 +137,7 @@ def _header_position(rows: list[Row], wanted: list[str]) -> int:
         if row.cells[0].startswith("# ") or row.filled + corner <= width / 2:
             continue
         below = top[k + 1 : k + 3]
-        if len(below) == 2 and row.filled + corner < below[0].filled and _heads(*below):
+        if len(below) == 2 and row.filled + corner < below[0].filled and heads(*below):
             continue  # group names or export details above the real names
         return k
     return 0
@@ -158,7 +163,7 @@ def _without_subheads(grid: Grid, rows: list[Row]) -> list[Row]:
         numeric = [k for k, cells in enumerate(columns) if _all_numbers(cells)]
         if len(body) > 1 and all(_is_subhead(row, numeric) for row in rows[:count]):
             warn(
-                f"{grid.at(rows[0])}, has words above columns of numbers, so {count} "
+                f"{grid.at(rows[0])}, has units or labels in place of data, so {count} "
                 "row(s) were skipped as part of the header."
             )
             return rows[count:]
@@ -172,8 +177,9 @@ def _all_numbers(cells: tuple[str, ...]) -> bool:
 
 def _is_subhead(row: Row, numeric: list[int]) -> bool:
     words = [row.cells[k].strip() for k in numeric if not is_gap(row.cells[k].strip())]
-    alone = len(words) == row.filled > 0 and not row.cells[0].strip()
-    return (len(words) > 1 or alone) and not any(map(is_number, words))
+    said = [cell.strip() for cell in row.cells if cell.strip() not in ("", "-")]
+    units_only = said == words and row.cells[0].strip() in ("", "-")
+    return (len(words) > 1 or units_only) and not any(map(is_number, words))
 
 
 def _without_total(grid: Grid, rows: list[Row]) -> list[Row]:

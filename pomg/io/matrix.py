@@ -14,6 +14,8 @@ from pomg.io.ties import Options, Ties, id_problem
 from pomg.kernel.errors import PomgError
 from pomg.kernel.limits import check_limit
 
+_MARKS = {"TRUE": "1", "True": "1", "x": "1", "X": "1", "FALSE": "0", "False": "0"}
+
 
 @dataclass
 class Shape:
@@ -32,7 +34,8 @@ def _is_entry(cell: str) -> bool:
     return cell in ("0", "1") or cells.is_gap(cell) or cells.is_number(cell) or cell in _MARKS
 
 
-_MARKS = {"TRUE": "1", "True": "1", "x": "1", "X": "1", "FALSE": "0", "False": "0"}
+def _rough_value(cell: str) -> float:
+    return float(cells.number(_MARKS.get(cell, cell)) or cells.number(cell, ",") or 0)
 
 
 def _shape(grid: Grid, options: Options) -> Shape:
@@ -49,7 +52,7 @@ def _shape(grid: Grid, options: Options) -> Shape:
         pass
     elif len(head) == width - 1 and grid.separator and (words or len(body) == len(head)):
         return Shape(body, firsts, head)  # no corner cell, as R writes it
-    elif not head[0] and (words or len(set(head)) == width):
+    elif not head[0] and (words or len(set(head)) >= max(width - 1, 4)):
         return Shape(body, firsts, head[1:])
     elif (
         len(set(firsts)) == len(body) > 1
@@ -71,7 +74,8 @@ def matrix_format(grid: Grid, options: Options) -> str | None:
     if not all(_is_entry(cell) for row in entries for cell in row):
         return None
     height, width = len(shape.rows), len(shape.column_names or max(entries, key=len))
-    binary = all(c in ("", "0", "1", "0.0", "1.0") or c in _MARKS for row in entries for c in row)
+    values = [[_rough_value(cell) for cell in row] for row in entries]
+    binary = all(value in (0, 1) for row in values for value in row)
     if shape.row_names and shape.column_names:
         if _column_order(shape) is not None:
             return "matrix"
@@ -80,7 +84,7 @@ def matrix_format(grid: Grid, options: Options) -> str | None:
         return None
     if height != width or width < 3:
         return None
-    hollow = all(cells.is_gap(r[k]) or r[k] in ("0", "0.0") for k, r in enumerate(entries) if r[k:])
+    hollow = not any(any(row[k : k + 1]) for k, row in enumerate(values))
     if binary or (width > 3 and hollow) or (width > 5 and not shape.column_names):
         return "matrix"
     if hollow or (width > 4 and not shape.column_names):
@@ -115,7 +119,7 @@ def read_matrix(grid: Grid, options: Options, format: str) -> Ties:
         rows = shape.row_names or [f"row {k + 1}" for k in range(height)]
         columns = shape.column_names or [f"column {k + 1}" for k in range(width)]
         a, b = np.nonzero(values)
-        return two_mode(grid.name, rows, columns, a, b, values[a, b], options)
+        return two_mode(grid.name, rows, columns, a, b, values[a, b], options.format == format)
     assumed = []
     names = shape.row_names or shape.column_names or [str(k + 1) for k in range(height)]
     if height != width:
@@ -166,17 +170,16 @@ def two_mode(
     a: np.ndarray,
     b: np.ndarray,
     weights: np.ndarray | None,
-    options: Options,
+    declared: bool = True,
 ) -> Ties:
     """Ties between two kinds of node, which the attribute `mode` tells apart as 0 and 1."""
     rows, columns = checked_ids(name, rows), checked_ids(name, columns)
     notes = [f"There are {len(rows)} nodes of mode 0 (rows) and {len(columns)} of mode 1."]
     if shared := set(rows) & set(columns):
-        numbered = all(key.isdigit() for key in rows + columns) and len(rows) != len(columns)
-        if options.format not in ("two-mode", "konect") and not numbered:
-            odd = sorted(set(rows) ^ set(columns))[:4]
+        if not declared:
+            odd = ", ".join(map(repr, sorted(set(rows) ^ set(columns))[:3]))
             raise PomgError(
-                f"In {name}, {min(shared)!r} is both a row and a column, but not so {odd}.",
+                f"{name} has {min(shared)!r} as a row and a column, but {odd} only as one of them.",
                 f"Make the names agree, or pass {option('format', 'matrix', 'two-mode')}.",
             )
         rows, columns = [f"row {key}" for key in rows], [f"column {key}" for key in columns]

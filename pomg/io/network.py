@@ -25,7 +25,7 @@ _SIGNS = {
 _SUFFIXES = {".graphml": "xml", ".gexf": "xml", ".gml": "gml", ".paj": "pajek", ".dl": "dl"}
 
 
-def read_network(source: object, **options: Any) -> Reading:
+def read_network(source: object, /, **options: Any) -> Reading:
     """Read a file, a SNAP ego folder, a networkx graph, a matrix or a DataFrame.
 
     Repeated edges merge and their weights add up, loops are left out and isolates are kept; the

@@ -81,8 +81,14 @@ def add_nodes(ties: Ties, frame: "pd.DataFrame", column: str, name: str) -> None
     for key, values in ties.attributes.items():
         ties.attributes[key] = attribute([*values.tolist(), *[None] * len(untied)])
     ties.ids, ties.has_table = [*ties.ids, *untied], True
-    aligned = frame.set_index(column).reindex(ties.ids)
-    ties.attributes |= arrays(aligned)
+    ties.attributes |= aligned(frame, column, ties.ids)
+
+
+def aligned(frame: "pd.DataFrame", column: str, ids: list[str]) -> dict[str, np.ndarray]:
+    """The table's other columns in the order of `ids`, missing for those that it does not list."""
+    table = frame.set_index(column)
+    whole = bool(table.index.get_indexer(ids).min(initial=0) >= 0)
+    return arrays((table if whole else table.astype(object)).reindex(ids))
 
 
 def rename(ties: Ties, column: str) -> None:

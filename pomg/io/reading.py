@@ -97,7 +97,7 @@ def _direction(ties: Ties, options: Options, name: str) -> bool:
         return bool(options.directed)
     directed = bool(np.any(ties.arcs))
     said = "directed" if directed else "undirected"
-    ties.understood.append(f"The file says that it is {said}.")
+    ties.understood.append(f"The network is {said}, as the data itself shows.")
     if options.directed not in (None, directed):
         remedy = f" To ignore direction, pass {option('symmetrize', True)}." if directed else ""
         warn(f"{name} says that it is {said}, and that holds over the option.{remedy}")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from pomg.io.cells import find_column, fold, is_gap, is_number, number
 from pomg.io.grid import SAMPLE, Grid, Row
-from pomg.io.layout import PREAMBLE, header_names
+from pomg.io.layout import PREAMBLE, header_names, header_position, heads
 from pomg.io.options import option, warn
 from pomg.io.ties import NotANetwork, Options
 from pomg.kernel.errors import PomgError
@@ -80,7 +80,9 @@ def find_header(grid: Grid, options: Options) -> int | None:
 def find_roles(grid: Grid, options: Options, assumed: list[str]) -> Roles:
     position = find_header(grid, options)
     if position is None:
-        start = _first_row(grid)
+        start = header_position(grid.rows, [])
+        if start + 1 == len(grid.rows) or not heads(*grid.rows[start : start + 2]):
+            start = _first_row(grid)
         if _unknown_header(grid, start, options, assumed):
             position = start
         else:

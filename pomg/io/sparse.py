@@ -16,7 +16,7 @@ from pomg.kernel.limits import check_limit
 _ENTRY = {
     "pattern": r"\d+[ \t]+\d+",
     "integer": r"\d+[ \t]+\d+[ \t]+[+-]?\d+",
-    "real": r"\d+[ \t]+\d+[ \t]+[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?",
+    "real": r"\d+[ \t]+\d+[ \t]+[+-]?(?:\d++\.?\d*|\.\d+)(?:[eE][+-]?\d+)?",
 }
 
 
@@ -47,7 +47,7 @@ def read_matrix_market(name: str, text: str, options: Options) -> Ties:
         )
     # SciPy ignores whatever follows a number, so that it would read 2,5 as 2.
     entry = _ENTRY[kind[2]] if len(counts) == 3 else _ENTRY[kind[2]].removeprefix(r"\d+[ \t]+" * 2)
-    if odd := re.search(rf"(?am)^(?![ \t]*(?:{entry})?[ \t]*$).+", body):
+    if odd := re.search(rf"(?am)^(?![ \t]*+(?:{entry})?[ \t]*$).+", body):
         line = text.count("\n", 0, len(text) - len(body) + odd.start()) + 1
         raise PomgError(
             f"{name}, line {line}: {odd[0][:60]!r} is no entry of a {kind[2]} matrix.",
@@ -89,4 +89,4 @@ def from_matrix(name: str, matrix: Any, options: Options, first: int = 0) -> Tie
     if height == width and options.format != "two-mode":
         return settle_direction(ties, options)
     rows, columns = [f"row {k}" for k in ties.ids], [f"column {k + first}" for k in range(width)]
-    return two_mode(name, rows, columns, ties.sources, ties.targets, ties.weights, options)
+    return two_mode(name, rows, columns, ties.sources, ties.targets, ties.weights)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -152,6 +153,12 @@ def attribute(values: Iterable[object]) -> np.ndarray:
     values = [None if isinstance(v, float) and np.isnan(v) else v for v in values]
     present = [value for value in values if value is not None]
     complete = len(present) == len(values)
+    if present and all(isinstance(value, list | tuple | np.ndarray) for value in present):
+        with suppress(ValueError, TypeError, OverflowError):  # else ragged, or not numbers
+            vectors = np.array(present, dtype=np.float64)
+            column = np.full((len(values), *vectors.shape[1:]), np.nan)
+            column[[value is not None for value in values]] = vectors
+            return column
     if all(isinstance(value, bool | np.bool_) for value in present) and complete:
         return np.array(values, dtype=bool)
     if all(isinstance(value, int | float | np.number | np.bool_) for value in present):

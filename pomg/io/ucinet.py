@@ -64,7 +64,7 @@ def read_dl(name: str, text: str, options: Options) -> Ties:
         columns = rows = rows if rows.places or not columns.places else columns
     first = head.count("\n") + 1
     numbered = enumerate(text[data.end() :].split("\n"), first)
-    lines = [(f"{name}, line {k}", _words(line)) for k, line in numbered if line.strip(" \t,")]
+    lines = [(f"{name}, line {k}", words) for k, line in numbered if (words := _words(line))]
     layer, layers = _layer(name, settings, labels, options)
     if form in _LISTS:
         entries = _listed(lines, form, rows, columns, layer)
@@ -75,7 +75,7 @@ def read_dl(name: str, text: str, options: Options) -> Ties:
     weights = np.array([entry[2] for entry in entries])
     names = rows.names if rows.places else columns.names
     if form.endswith("2") or ("n" not in settings and set(rows.names) != set(columns.names)):
-        ties = two_mode(name, rows.names, columns.names, a, b, weights, options)
+        ties = two_mode(name, rows.names, columns.names, a, b, weights)
     else:
         if rows.places.keys() == columns.places.keys() and len(rows.places) == rows.size:
             b = np.array([rows.places[key] for key in columns.places], dtype=np.int64)[b]
