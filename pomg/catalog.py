@@ -49,6 +49,8 @@ SHELF = {
         "dropout": "exposures.wrappers:Dropout",
         "noise": "exposures.wrappers:Noise",
         "reserve": "exposures.wrappers:Reserve",
+        "strangers": "exposures.reach:Strangers",
+        "posts": "exposures.reach:Posts",
     },
     "policy": {
         "random": "policies.chance:AtRandom",
@@ -96,6 +98,10 @@ SHELF = {
     "event": {
         "change": "kernel.events:Event",
         "news": "agents.events:News",
+        "link": "agents.events:Link",
+        "unlink": "agents.events:Unlink",
+        "join": "agents.events:Join",
+        "leave": "agents.events:Leave",
     },
 }
 

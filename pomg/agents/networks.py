@@ -12,7 +12,6 @@ from pomg.kernel.fast import Array
 from pomg.kernel.limits import check_limit
 from pomg.kernel.network import Graph, Network
 from pomg.kernel.rng import Rng
-from pomg.kernel.spec import label
 
 
 class Generator(Component):
@@ -26,8 +25,9 @@ class Generator(Component):
 
     def __call__(self, n: int, rng: Rng) -> Network:
         n = self.size(self.n or n)
-        check_limit("agents", n, label(self))
-        check_limit("edges", n * min(self.mean_degree(n), n - 1) / 2, label(self))
+        what = f"A network of {n:,}"
+        check_limit("agents", n, what)
+        check_limit("edges", n * min(self.mean_degree(n), n - 1) / 2, what)
         return Network.numbered(self.graph(n, rng), self.attributes(n))
 
     def size(self, n: int) -> int:

@@ -22,10 +22,12 @@ from pomg.kernel.minds import Mind
 from pomg.kernel.names import register
 from pomg.kernel.network import Graph, Network
 from pomg.kernel.observation import Observation
+from pomg.kernel.profile import profile
 from pomg.kernel.rng import Rng
 from pomg.kernel.run import make, run
 from pomg.kernel.sim import Sim, Watcher
 from pomg.kernel.spec import Exposure, File, Policy, Population, Prior, Scheduler, build
+from pomg.kernel.stack import run_many
 from pomg.kernel.state import State
 from pomg.kernel.turns import Turns
 
@@ -71,7 +73,9 @@ __all__ = [
     "hidden",
     "make",
     "own",
+    "profile",
     "register",
     "run",
+    "run_many",
     "shown",
 ]

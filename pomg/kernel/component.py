@@ -100,14 +100,14 @@ def _parameters(code: Any) -> dict[str, tuple[Any, Any]]:
     }
 
 
-def checked(code: Any, values: Mapping[str, Any]) -> dict[str, Any]:
-    """`values` as the types that `code` declares for them."""
+def checked(code: Any, values: Mapping[str, Any], partly: bool = False) -> dict[str, Any]:
+    """`values` as the types that `code` declares; unless `partly`, no required one is missing."""
     known, owner = parameters(code), code.__name__
     for name in values:
         if name not in known:
             raise unknown(f"parameter of {owner}", name, known)
     for name, (_, default) in known.items():
-        if default is REQUIRED and name not in values:
+        if default is REQUIRED and name not in values and not partly:
             raise PomgError(f"{owner} needs a value for {name!r}.", f"Add {name}=... to it.")
     return {name: _convert(code, name, values[name]) for name in known if name in values}
 

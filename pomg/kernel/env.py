@@ -10,13 +10,22 @@ from numpy.typing import ArrayLike
 from pydantic import BeforeValidator
 
 from pomg.kernel.columns import Column, table_of
-from pomg.kernel.component import Component, Count, PositiveCount
+from pomg.kernel.component import Component, Count, PositiveCount, declared, parts
 from pomg.kernel.errors import PomgError, unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.kinds import Choice, Kind, PerSource, Target, as_kind
 from pomg.kernel.parallel import ParallelAPI
 from pomg.kernel.rng import Rng
-from pomg.kernel.spec import Exposure, Family, NetworkSource, Policy, Population, Prior, Scheduler
+from pomg.kernel.spec import (
+    Exposure,
+    Family,
+    NetworkSource,
+    Policy,
+    Population,
+    Prior,
+    Scheduler,
+    build,
+)
 from pomg.kernel.state import BUILT_IN, State
 
 OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else (value,))
@@ -44,6 +53,7 @@ class Env(ParallelAPI, Component):
     - `stages`: a `Stage` for each name, in order.
     - `reads`, `writes`: how many hops from an actor `transition`, `legal`, `reward` and derived
       columns reach. With both, sequential turns run in batches; `pomg check` tests the claim.
+    - `shows`: the table that `exposure` points into, if it is "posts" and not "agents".
     - `announced`: the parameters that agents are told.
     - `hints`: fixed facts for particular policies, such as a prompt template.
     """
@@ -147,6 +157,25 @@ class Env(ParallelAPI, Component):
     @cached_property
     def all_actions(self) -> dict[str, Kind]:
         return {name: as_kind(kind) for name, kind in self.actions.items()}
+
+    @cached_property
+    def all_rules(self) -> list[Any]:
+        """The schedulers and exposure rules in use, with all that they wrap, once each."""
+        found = list(parts([self.scheduler, self.schedulers, self.feeds]))
+        return [rule for at, rule in enumerate(found) if rule not in found[:at]]
+
+    @cached_property
+    def schedulers(self) -> dict[str, Any]:
+        """The scheduler of each stage."""
+        return {
+            name: build("scheduler", stage.scheduler or self.scheduler)
+            for name, stage in self.stages.items()
+        }
+
+    @property
+    def costly(self) -> bool:
+        """Whether a part declares that it asks a model or a person: it is never run on trial."""
+        return any(declared(part, "costly") for part in parts([self.policy, self.feeds]))
 
     def validate(self) -> None:
         """Check the declarations. A scenario that extends this calls it first."""

@@ -23,15 +23,17 @@ _COMPARE = {
 
 
 class Event(Component):
-    """Change settings of the scenario, once: on a round, or when a condition first holds.
+    """Change settings of the scenario: on a round, or when a condition first holds.
 
     `when` is a test of an outcome, such as `"reach > 0.5"`, or a function of the state. It is
-    asked before every turn from `round` on, so turns are not batched while it waits. A subclass
-    acts on the state in `happen`.
+    asked before every turn from `round` on, so turns are not batched while it waits. With `every`,
+    the event comes again at the start of every so many rounds, whenever the condition holds. A
+    subclass acts on the state in `happen`.
     """
 
     round: PositiveCount = 1
     when: str | Callable[..., Any] | None = None
+    every: PositiveCount | None = None
     set: dict[str, Any] = {}
 
     def validate(self) -> None:
@@ -44,11 +46,13 @@ class Event(Component):
     @property
     def conditional(self) -> bool:
         """Whether this can fall due in the middle of a round."""
-        return self.when is not None
+        return self.when is not None and self.every is None
 
     def due(self, state: "State") -> bool:
-        if state.round < self.round or self.when is None:
-            return state.round >= self.round
+        if state.round < self.round or (state.round - self.round) % (self.every or 1):
+            return False
+        if self.when is None:
+            return True
         if not isinstance(self.when, str):
             return bool(self.when(state))
         (name, comparison, number), outcomes = _TEST.findall(self.when)[0], state.env.measure(state)

@@ -57,7 +57,11 @@ class Number(Kind):
         return np.dtype(np.int64 if self.integer else np.float64)
 
     def blank(self, n: int) -> Array:
-        return np.full((n, *self.shape), np.clip(0, self.low, self.high), self.dtype)
+        return np.full((n, *self.shape), self._nearest_zero, self.dtype)
+
+    @cached_property
+    def _nearest_zero(self) -> Any:
+        return np.clip(0, self.low, self.high)
 
     @cached_property
     def _surely(self) -> tuple[float, float]:

@@ -14,30 +14,36 @@ if TYPE_CHECKING:
 _DENSE = 200
 
 
-def undeclared(env: "Env", brief: Brief) -> list[str]:
-    """The declarations whose absence keeps this stage's turns from being batched."""
-    missing = [f"the scenario's `{k}`" for k in ("reads", "writes") if getattr(env, k) is None]
-    feeds = [name for name in brief.feeds if declared(env.feeds[name], "hops") is None]
-    return missing + [f"`hops` of the exposure rule of {name!r}" for name in feeds]
+def obstacle(env: "Env", brief: Brief, graph: "Graph") -> str:
+    """What in the declarations keeps a stage's turns from being batched; empty if nothing."""
+    if env.reads is None or env.writes is None:
+        return "the scenario does not declare `reads` and `writes`, the hops that an action reaches"
+    for name in brief.feeds:
+        if declared(env.feeds[name], "hops") is None:
+            return f"the exposure rule of {name!r} does not declare `hops`, how far it reaches"
+    if "inbox" in _aimed(brief):
+        return "an action is aimed at a message, which can come from anywhere"
+    reads, _ = reach(env, brief)
+    if reads > 1 and _paths(graph, reads) > _DENSE * graph.n + 2e7:
+        return f"nearly everyone is within {reads} hops of everyone"
+    return ""
 
 
-def reach(env: "Env", brief: Brief) -> tuple[int, int] | None:
-    """The hops that an activation reads and writes, or None if that is not declared."""
-    if undeclared(env, brief):
-        return None
-    reads, writes = env.reads or 0, env.writes or 0
+def reach(env: "Env", brief: Brief) -> tuple[int, int]:
+    """The hops that an activation reads and writes, where there is no `obstacle`."""
+    reads, writes, aimed = env.reads or 0, env.writes or 0, _aimed(brief)
     seen = max((declared(env.feeds[name], "hops") for name in brief.feeds), default=0)
-    aimed = [k.feed for k in brief.actions.values() if isinstance(k, Target | PerSource)]
-    if "inbox" in aimed:  # a message can come from anywhere
-        return None
     if aimed and writes:  # a target is as far away as the feed reaches
         writes = max(writes, seen)
-    derived = any(c.derive and c.visibility == "shown" for c in env.all_columns.values())
+    derived = any(column.derive for column in env.all_columns.values())
     return max(seen + reads if derived or aimed else seen, reads, writes), writes
 
 
-def worth_planning(graph: "Graph", reads: int) -> bool:
-    if reads < 2:
-        return True
-    paths = float((graph.degree.astype(float) ** 2).sum())
-    return paths * (paths / max(len(graph.sources), 1)) ** (reads - 2) < _DENSE * graph.n + 2e7
+def _aimed(brief: Brief) -> list[str]:
+    return [kind.feed for kind in brief.actions.values() if isinstance(kind, Target | PerSource)]
+
+
+def _paths(graph: "Graph", hops: int) -> float:
+    """About how many paths of `hops` ties there are."""
+    of_two = float((graph.degree.astype(float) ** 2).sum())
+    return of_two * (of_two / max(len(graph.sources), 1)) ** (hops - 2)

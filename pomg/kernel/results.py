@@ -47,7 +47,7 @@ def table(state: State, name: str = "agents") -> "pd.DataFrame":
     """A copy of one table of the state. A vector column holds a list in each row."""
     import pandas as pd
 
-    names = [column for column in state.columns if table_of(column) == name]
+    names = [column for column in state.columns if table_of(column) == name and column[0] != "_"]
     if name == "agents":
         names = [
             n

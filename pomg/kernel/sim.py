@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pomg.kernel import fast, locality, minds, posts, results, start
+from pomg.kernel import fast, locality, minds, picture, posts, results, start
 from pomg.kernel.actions import resolve
-from pomg.kernel.component import declared
+from pomg.kernel.component import checked, declared, parts
 from pomg.kernel.errors import PomgError
 from pomg.kernel.events import Event
 from pomg.kernel.fast import Array
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
     from pomg.kernel.env import Env
 
-_ONLY_AT_THE_START = {"n", "population", "prior", "persona", "relabeled"}
-
 
 class Step(NamedTuple):
     """A turn, or a batch of turns, that has been played."""
@@ -34,6 +32,20 @@ class Step(NamedTuple):
     given: Mapping[str, Any]  # as the policy returned it, for all of `ids`
     actors: Array  # those whose actions were valid
     actions: Mapping[str, Any]  # theirs, as `transition` got them
+    mind: Mapping[str, Any] | None
+    outside: bool  # whether a person or a driver decided, so that a rerun could not
+
+
+class Moment(NamedTuple):
+    """Exactly where a run stands, so that a rerun can stop there."""
+
+    completed: int
+    activations: int
+    round: int
+    stage: int
+    turn: int
+    events: int
+    batch: bool
 
 
 class Watcher:
@@ -56,6 +68,9 @@ class Sim:
         self.history: list[dict[str, float]] = []  # the outcomes after each round, from 0
         self.pending: list[Event] = list(env.events)
         self.fired: list[Event] = []
+        self.origin = env  # the rules at the start
+        self.interventions: list[tuple[Moment, Event]] = []
+        self.steered = False  # whether any action has come from outside
         self.ended = False  # whether the scenario has said that it is done
         self.plan: Plan | None = None  # None between stages
         self.cursor = 0
@@ -71,7 +86,7 @@ class Sim:
         """Play to the end, or `rounds` more. Batching changes the speed and nothing else."""
         until = None if rounds is None else self.completed + rounds
         while (obs := self.observe(until, batch=batch)) is not None:
-            self.step(*self.decide(obs))
+            self.step(*self.decide(obs), outside=self._asks_outside)
         return self
 
     def observe(self, until: int | None = None, *, batch: bool = False) -> Observation | None:
@@ -102,8 +117,17 @@ class Sim:
             raise PomgError("A policy with a mind returned no pair.", "Return actions, mind.")
         return decided
 
-    def step(self, actions: Mapping[str, Any], mind: Mapping[str, Any] | None = None) -> None:
-        """The second half: minds commit, then the transition, the rewards and the record."""
+    def step(
+        self,
+        actions: Mapping[str, Any],
+        mind: Mapping[str, Any] | None = None,
+        *,
+        outside: bool = True,
+    ) -> None:
+        """The second half: minds commit, then the transition, the rewards and the record.
+
+        `outside=False` vouches that these are the policy's own, so a record need not keep them.
+        """
         turn, state, env = self.turn, self.state, self.state.env
         if turn is None:
             raise PomgError("step() was called with no turn open.", "Call observe() first.")
@@ -114,6 +138,7 @@ class Sim:
             watcher.before_step(self, turn)
 
         self.turn = turn.state = None
+        self.steered |= outside
         for name, values in mind.items() if mind else ():
             self.minds[name][turn.ids] = values
         fast.check_in(state.arrays["_ledger"], state.arrays["_reward"], turn.ids, state.round)
@@ -128,7 +153,9 @@ class Sim:
             state.batch = None
             posts.sort(state)
         for watcher in self.watchers:
-            watcher.after_step(self, Step(turn.ids, turn.numbers, actions, actors, resolved))
+            watcher.after_step(
+                self, Step(turn.ids, turn.numbers, actions, actors, resolved, mind, outside)
+            )
         self._next()
 
     # The clock
@@ -140,7 +167,7 @@ class Sim:
         name = self._stage_after(-1 if new_round else state.stage_number, round_)
         posts.sort(state)
         state.set_clock(round_, name, list(state.env.stages).index(name) if name else 0)
-        self._fire_due()
+        self._fire_due(new_round)
         if not name:
             self._close_round()
             return
@@ -156,18 +183,19 @@ class Sim:
         return ""
 
     def _scheduler(self) -> Any:
-        env = self.state.env
-        fixed = env.stages[self.state.stage].scheduler
-        return build("scheduler", fixed) if fixed else env.scheduler
+        return self.state.env.schedulers[self.state.stage]
 
-    def _schedule(self) -> None:
+    def _turns(self) -> Turns:
         state, ids = self.state, self.state.everyone
         if (roles := state.env.stages[state.stage].roles) is not None:
             wanted = [state.columns["role"].kind.index(role) for role in roles]  # type: ignore[attr-defined]
             ids = ids[np.isin(state["role"][ids], wanted)]
         scope = "scheduler" if state.turn == 0 else f"scheduler/{state.turn}"
-        turns = self._scheduler()(state, ids, Rng(state, ids, scope)) if len(ids) else Turns.of([])
-        self.plan, self.cursor = Plan.of(turns, state.turn, state.size()), 0
+        return self._scheduler()(state, ids, Rng(state, ids, scope)) if len(ids) else Turns.of([])
+
+    def _schedule(self) -> None:
+        turns = self._turns()
+        self.plan, self.cursor = Plan.of(turns, self.state.turn, self.state.size()), 0
         self._batched = False
         if len(turns):
             self._batch()
@@ -184,28 +212,32 @@ class Sim:
 
     def _batch(self) -> None:
         state, plan = self.state, self.plan
-        if not self._batching or plan is None or len(plan.cuts) < 3:
-            return
-        if declared(self._scheduler(), "adaptive") or any(e.conditional for e in self.pending):
-            return
-        reach = locality.reach(state.env, self.briefs[state.stage])
-        if reach is not None and locality.worth_planning(state.graph, reach[0]):
+        if self._batching and plan is not None and len(plan.cuts) > 2 and not self.unbatched():
+            reach = locality.reach(state.env, self.briefs[state.stage])
             self.plan, self._batched = plan.batched(state.graph, *reach), True
+
+    def unbatched(self) -> str:
+        """Why the turns of this stage cannot run in batches; empty if they can."""
+        if declared(self._scheduler(), "adaptive"):
+            return "its scheduler is adaptive"
+        if any(event.conditional for event in self.pending):
+            return "an event is waiting for its condition"
+        return locality.obstacle(self.state.env, self.briefs[self.state.stage], self.state.graph)
 
     def _open_turn(self) -> None:
         state, plan = self.state, self.plan
         assert plan is not None
-        here = slice(plan.cuts[self.cursor], plan.cuts[self.cursor + 1])
-        ids, numbers = plan.agents[here], plan.turns[here]
-        state.turn = int(numbers[0])
+        first, end = plan.cuts.item(self.cursor), plan.cuts.item(self.cursor + 1)
+        ids, numbers = plan.agents[first:end], plan.turns[first:end]
+        state.turn = numbers.item(0)
         if self.pending and self._fire_due():
             return  # the event may have changed the plan
         if plan.partners is not None:
-            state["_partner"][ids] = plan.partners[here]
+            state["_partner"][ids] = plan.partners[first:end]
         if state.departed:
             numbers, ids = numbers[state["present"][ids]], ids[state["present"][ids]]
         if len(ids):
-            self.turn = Turn(state, self.briefs[state.stage], ids, numbers)
+            self.turn, state.acting = Turn(state, self.briefs[state.stage], ids, numbers), ids
         else:
             self._next()
 
@@ -228,28 +260,39 @@ class Sim:
     def _close_stage(self) -> None:
         state, self.plan = self.state, None
         state["_ledger"][:, fast.NTH] = 0
-        state.env.settle(state, Rng(state, state.everyone, "settle"))
+        self._settle()
         posts.sort(state)
         self._grow_minds(np.arange(self._minded, state.size()))
         if not self._stage_after(state.stage_number, state.round):
             self._close_round()
 
+    def _settle(self) -> None:
+        self.env.settle(self.state, Rng(self.state, self.state.everyone, "settle"))
+
     def _close_round(self) -> None:
         state = self.state
         state.set_clock(state.round, "", len(state.env.stages) if state.round else 0)
-        outcomes = results.as_outcomes(state.env.measure(state))
-        if measure := declared(state.env.policy, "measure"):
-            outcomes.update(results.as_outcomes(measure(self.minds)))
-        self.history.append(outcomes)
-        self.ended = state.round > 0 and bool(state.env.done(state))
+        self._measure()
         for watcher in self.watchers:
             watcher.after_round(self)
+
+    def _measure(self) -> None:
+        state = self.state
+        outcomes = results.as_outcomes(state.env.measure(state))
+        if self._measure_minds is not None:
+            outcomes.update(results.as_outcomes(self._measure_minds(self.minds)))
+        self.history.append(outcomes)
+        self.ended = state.round > 0 and bool(state.env.done(state))
 
     # Changes from outside
 
     def intervene(self, event: Any) -> None:
         """Make an event happen now. A new scheduler takes over from the next stage."""
-        self._fire(build("event", event), planned=False)
+        event, moment = build("event", event), self.moment
+        start.check_event(self.state, event)
+        # With components in place of their names, which may be relative paths.
+        event = event.replace(set=checked(type(self.env), event.set, partly=True))
+        self._fire(event, moment)
 
     def fork(self, **changes: Any) -> "Sim":
         """A copy that goes its own way with these settings. The two share their past and luck."""
@@ -257,49 +300,45 @@ class Sim:
         twin.state, twin.watchers, twin.turn = self.state.copy(), [], None
         twin.minds = {name: values.copy() for name, values in self.minds.items()}
         twin.history, twin.pending, twin.fired = [*self.history], [*self.pending], [*self.fired]
+        twin.interventions = [*self.interventions]
         if changes:
             twin.intervene(Event(set=changes))
         return twin
 
-    def _fire_due(self) -> bool:
+    def _fire_due(self, new_round: bool = False) -> bool:
         fired = len(self.fired)
-        while event := next((e for e in self.pending if e.due(self.state)), None):
-            self.pending.remove(event)
-            self._fire(event, planned=True)
+        for event in [e for e in self.pending if new_round and not e.conditional]:
+            if event.due(self.state):
+                self._fire(event)
+        while met := next((e for e in self.pending if e.conditional and e.due(self.state)), None):
+            self._fire(met)
         return len(self.fired) > fired
 
-    def _fire(self, event: Event, planned: bool) -> None:
+    def _fire(self, event: Event, unplanned: Moment | None = None) -> None:
         state = self.state
+        if not unplanned and event.every is None and event in self.pending:
+            self.pending.remove(event)
         if event.set:
             self._change(event.set)
-        self.fired.append(event)
         event.happen(state, Rng(state, state.everyone, "event"))
+        self.fired.append(event)
+        if unplanned:
+            self.interventions.append((unplanned, event))
         self._grow_minds(np.arange(self._minded, state.size()))
         self._replan()
         for watcher in self.watchers:
-            watcher.after_event(self, event, planned)
+            watcher.after_event(self, event, not unplanned)
 
     def _change(self, changes: Mapping[str, Any]) -> None:
-        if early := _ONLY_AT_THE_START & changes.keys():
-            raise PomgError(
-                f"{min(early)!r} decides how a run starts, and cannot change once it has.",
-                "Start a new run with it.",
-            )
-        state, env = self.state, self.env.replace(**changes)
-        trial = state.copy()  # so that a change that does not fit leaves the run as it was
-        trial.env = env
-        start.declare(trial)
-        if env.network != self.env.network:
-            start.rewire(trial)
-        start.check_rules(trial)
-        new_policy = env.policy != self.env.policy
-        vars(state).update(vars(trial))
+        before = self.env
+        start.adopt(self.state, before.replace(**changes))
         self._read_rules()
         if "events" in changes:
-            self.pending = [event for event in env.events if event not in self.fired]
-        if new_policy:  # it inherits the entries of the mind that it knows
+            spent = [event for event in before.events if event not in self.pending]
+            self.pending = [event for event in self.env.events if event not in spent]
+        if self.env.policy != before.policy:  # it inherits the entries of the mind that it knows
             old, self.minds = self.minds, {}
-            self._grow_minds(np.arange(state.size()))
+            self._grow_minds(np.arange(self.state.size()))
             known = (k for k, v in self.minds.items() if k in old and old[k].shape == v.shape)
             self.minds.update({name: old[name] for name in known})
 
@@ -307,9 +346,9 @@ class Sim:
         env = self.state.env
         self.briefs = {name: Brief.of(self.state, name) for name in env.stages}
         self._initial_mind = declared(env.policy, "initial")
-        self._updates = [
-            update for rule in start.rules(env) if (update := declared(rule, "update"))
-        ]
+        self._asks_outside = any(declared(part, "outside") for part in parts(env.policy))
+        self._measure_minds = declared(env.policy, "measure")
+        self._updates = [update for rule in env.all_rules if (update := declared(rule, "update"))]
 
     def _grow_minds(self, ids: Array) -> None:
         self._minded = self.state.size()
@@ -333,6 +372,12 @@ class Sim:
     def completed(self) -> int:
         """How many rounds have been played in full."""
         return len(self.history) - 1
+
+    @property
+    def moment(self) -> Moment:
+        state, acted = self.state, int(self.state.activations.sum())
+        clock = state.round, state.stage_number, state.turn
+        return Moment(self.completed, acted, *clock, len(self.fired), self._batching)
 
     @property
     def done(self) -> bool:
@@ -367,6 +412,18 @@ class Sim:
     @property
     def posts(self) -> "pd.DataFrame":
         return results.table(self.state, "posts")
+
+    def draw(self, ax: Any = None, column: str | None = None) -> Any:
+        """A picture of the world now, colored by `column`. Returns the Matplotlib axes."""
+        return picture.draw(self.state, ax, column)
+
+    def text(self, column: str | None = None) -> str:
+        """The world now, as text."""
+        return picture.text(self.state, column)
+
+    def plot(self, *outcomes: str, ax: Any = None, label: str | None = None) -> Any:
+        """Outcomes over the rounds. Returns the Matplotlib axes."""
+        return picture.plot(self.history, outcomes, ax, label)
 
     def __repr__(self) -> str:
         return f"Sim({type(self.env).__name__}, round {self.completed}: {self.outcomes})"

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pomg.kernel.columns import Column, hidden, own, table_of
-from pomg.kernel.component import declared, parts
+from pomg.kernel.component import checked, declared, parts, settings
 from pomg.kernel.errors import PomgError, PomgWarning, unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.keys import id_order, texts
@@ -25,7 +25,9 @@ from pomg.kernel.state import BUILT_IN, KEY, State
 
 if TYPE_CHECKING:
     from pomg.kernel.env import Env
+    from pomg.kernel.events import Event
 
+_ONLY_AT_THE_START = {"n", "population", "prior", "persona", "relabeled"}
 _NOBODY = Network.numbered(Graph.of(0))
 
 
@@ -58,6 +60,8 @@ def start(env: "Env", seed: int) -> State:
             state[name][rows] = values
     env.setup(state, Rng(state, ids, "setup"))
     check_rules(state)
+    for event in env.events:
+        check_event(state, event)
     return state
 
 
@@ -95,7 +99,18 @@ def _joined(network: Network, roster: Collection[str]) -> Network:
     return network.renamed([*network.ids, *extra])
 
 
-def rewire(state: State) -> None:
+def adopt(state: State, env: "Env") -> None:
+    """Put a running game under other rules. If they do not fit, it stays as it was."""
+    trial = state.copy()
+    trial.env = env
+    declare(trial)
+    if env.network != state.env.network:
+        _rewire(trial)
+    check_rules(trial)
+    vars(state).update(vars(trial))
+
+
+def _rewire(state: State) -> None:
     """Give the agents of a running game the ties of the scenario's network."""
     rng, ids = Rng(state, state.everyone, "network"), state.everyone
     network = state.env.network(len(ids), rng)
@@ -107,16 +122,13 @@ def rewire(state: State) -> None:
 
 
 def rules(env: "Env") -> list[Any]:
-    """The schedulers and exposure rules in use, with all that they wrap."""
-    fixed = [build("scheduler", s.scheduler) for s in env.stages.values() if s.scheduler]
-    found = list(parts([env.scheduler, fixed, env.feeds]))
-    return [rule for at, rule in enumerate(found) if rule not in found[:at]]
+    return env.all_rules
 
 
 def declare(state: State) -> None:
     """Add the columns that the scenario and its rules declare and the state still lacks."""
     before = set(state.columns)
-    for owner in [state.env, *rules(state.env)]:
+    for owner in [state.env, *state.env.all_rules]:
         columns = state.env.all_columns if owner is state.env else declared(owner, "columns", {})
         for name, column in (columns(state) if callable(columns) else columns).items():
             _add(state, name, column)
@@ -135,7 +147,7 @@ def _add(state: State, name: str, column: Column) -> None:
 
 def initialize(state: State, ids: Array, names: Collection[str]) -> None:
     """Set the columns `names` of `ids` as their owners' `initial` says."""
-    for owner in [state.env, *rules(state.env)] if names else []:
+    for owner in [state.env, *state.env.all_rules] if names else []:
         if not (initial := declared(owner, "initial")):
             continue
         drew, state.drew = state.drew, False
@@ -209,7 +221,7 @@ def _missing(values: Array) -> Array:
 
 def check_rules(state: State) -> None:
     """Refuse, before any turn, a rule or policy that does not fit the scenario."""
-    for rule in rules(state.env):
+    for rule in state.env.all_rules:
         _check_part(state, rule, visible=False)
     check_needs(state, state.env.policy, visible=True)
     for policy in parts(state.env.policy):
@@ -222,6 +234,18 @@ def check_rules(state: State) -> None:
                 )
 
 
+def check_event(state: State, event: "Event") -> None:
+    """Refuse now what would otherwise fail when the event falls due."""
+    if early := _ONLY_AT_THE_START & event.set.keys():
+        raise PomgError(
+            f"{min(early)!r} decides how a run starts, and cannot change once it has.",
+            "Start a new run with it.",
+        )
+    checked(type(state.env), event.set, partly=True)
+    check_needs(state, {key: value for key, value in settings(event).items() if key != "set"})
+    _check_part(state, event, visible=False)
+
+
 def check_needs(state: State, components: Any, visible: bool = False) -> None:
     for part in parts(components):
         _check_part(state, part, visible)
@@ -231,7 +255,7 @@ def _check_part(state: State, part: Any, visible: bool) -> None:
     for name in declared(part, "needs", ()):
         column = state.columns.get(name)
         if column is None:
-            have = [name for name in state.columns if name not in BUILT_IN]
+            have = [name for name in state.columns if name not in BUILT_IN and name[0] != "_"]
             raise PomgError(
                 f"{label(part)} needs the column {name!r}, "
                 f"which {type(state.env).__name__} does not have.",

@@ -37,6 +37,8 @@ class State:
     a prefix: `state["posts.text"]`, `state["items.x"]`, and the one value `state["world.stock"]`.
     """
 
+    ABOUT_POSTS = ("_unread", "_sorted")  # the kernel's other arrays have a row per agent
+
     def __init__(self, env: "Env", seed: int, network: Network) -> None:
         self.env, self.seed, self.graph = env, seed, network.graph
         self.columns: dict[str, Column] = dict(BUILT_IN)
@@ -118,6 +120,10 @@ class State:
         """The rows of all agents who are present."""
         return np.flatnonzero(self["present"]) if self.departed else np.arange(self.size())
 
+    def present(self, name: str) -> Array:
+        """A column without those who have left, as a measure wants it."""
+        return self[name][self["present"]] if self.departed else self[name]
+
     @property
     def waiting(self) -> Array:
         """How many unread messages each agent has."""
@@ -127,6 +133,11 @@ class State:
     def activations(self) -> Array:
         """How often each agent has acted."""
         return self["_ledger"][:, fast.ACTIVATIONS].astype(np.int64)
+
+    @property
+    def last_active(self) -> Array:
+        """The round in which each agent last acted, or came to be."""
+        return self["_ledger"][:, fast.LAST_ROUND].astype(np.int64)
 
     @property
     def earned(self) -> Array:
