@@ -1,0 +1,50 @@
+"""Studies, their statistics and their reports.
+
+audit = pomg.audit.run("opinion", treatment={"policy.epsilon": 0.3})
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pomg.audit.analysis import Analysis, analyze, analyze_all
+    from pomg.audit.exports import read_runs
+    from pomg.audit.outcomes import Outcome
+    from pomg.audit.report import Context, Report, Section
+    from pomg.audit.result import Audit
+    from pomg.audit.study import Study, run
+
+__all__ = [
+    "Analysis",
+    "Audit",
+    "Context",
+    "Outcome",
+    "Report",
+    "Section",
+    "Study",
+    "analyze",
+    "analyze_all",
+    "read_runs",
+    "run",
+]
+
+# Imported on first use, so that a worker does not wait for pandas and Matplotlib.
+_HOMES = {
+    "analysis": ("Analysis", "analyze", "analyze_all"),
+    "exports": ("read_runs",),
+    "outcomes": ("Outcome",),
+    "report": ("Context", "Report", "Section"),
+    "result": ("Audit",),
+    "study": ("Study", "run"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, offered in _HOMES.items():
+        if name in offered:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

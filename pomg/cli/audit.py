@@ -1,0 +1,123 @@
+"""`pomg audit`."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pomg.audit.study import Study, as_study
+from pomg.cli import analyze, common
+from pomg.kernel.errors import PomgError
+from pomg.kernel.notation import Written
+
+if TYPE_CHECKING:
+    from pomg.audit.result import Audit
+
+Workers = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Processes; by default one a core. 0 plays in this one."),
+]
+
+
+def _option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+def command(
+    study: Annotated[
+        str, typer.Argument(help="A study file, or a scenario for the default audit.")
+    ],
+    out: Annotated[
+        Path | None, _option("DIR", "The audit's folder; by default NAME-audit.")
+    ] = None,
+    workers: Workers = None,
+    cluster: Annotated[str | None, _option("ADDRESS", "A Dask scheduler.")] = None,
+    treatment: Annotated[
+        list[str] | None, _option("KEY=VALUE", "What the treated arm changes; repeatable.")
+    ] = None,
+    outcome: Annotated[list[str] | None, _option("NAME", "What counts; repeatable.")] = None,
+    margin: Annotated[float | None, _option("M", "The smallest effect that matters.")] = None,
+    seeds: Annotated[int | None, _option("N", "Seeds for each design and arm.")] = None,
+    settings: common.Settings = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only estimate the runs, time and tokens.")
+    ] = False,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Play the saved runs again, offline, and compare.")
+    ] = False,
+    as_json: common.Json = False,
+) -> None:
+    """Ask whether a finding survives other designs. Run again on the same folder, it resumes."""
+    with common.quiet_stdout(as_json):
+        asked = as_study(study)
+        changes = {"treatment": _pairs(treatment), "outcome": outcome}
+        changes = {key: value for key, value in changes.items() if value}
+        numbers = {k: v for k, v in {"margin": margin, "seeds": seeds}.items() if v is not None}
+        asked = asked.replace(settings=asked.settings | _pairs(settings), **changes, **numbers)
+        out = out or Path(f"{_name(asked, study)}-audit")
+        if dry_run:
+            estimate = asked.estimate(out, workers=workers)
+        else:
+            audit = play(asked, out, workers=workers, cluster=cluster, replay=replay)
+    if dry_run:
+        common.print_json(asdict(estimate)) if as_json else print(estimate)
+        return
+    common.print_json(as_data(audit)) if as_json else show(audit)
+    if audit.differing:
+        print(
+            f"{len(audit.differing):,} runs differ, such as {audit.differing[0]}", file=sys.stderr
+        )
+        raise typer.Exit(1)
+
+
+def play(study: Study, out: Path, **how: Any) -> "Audit":
+    """Run a study, and say after Ctrl-C that nothing is lost."""
+    try:
+        return study.run(out, **how)
+    except KeyboardInterrupt:
+        print(
+            f"Stopped. The finished runs are in {out}: the same command goes on.", file=sys.stderr
+        )
+        raise typer.Exit(130) from None
+
+
+def as_data(audit: "Audit") -> dict[str, Any]:
+    """An audit as `--json` gives it."""
+    data = analyze.summary(audit.analyses)
+    return {"digest": audit.digest, **data} | {
+        "notes": [*data["notes"], *audit.notes],
+        "runs": len(audit.runs),
+        "failed": len(audit.failed),
+        "played": audit.played,
+        "reused": audit.reused,
+        "differing": audit.differing,
+        "report": audit.path and str(audit.path),
+    }
+
+
+def show(audit: "Audit") -> None:
+    """Print an audit for a person."""
+    for analysis in audit.analyses:
+        analyze.show(analysis)
+    for note in audit.notes:
+        print(analyze._wrapped(note))
+    print(f"Played {audit.played:,} runs and reused {audit.reused:,}, controls included.")
+    print(f"digest: {audit.digest}")
+    if audit.path:
+        print(f"Report: {audit.path}")
+
+
+def _pairs(given: list[str] | None) -> dict[str, Any]:
+    pairs = {}
+    for text in given or []:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise PomgError(f"{text!r} gives no value.", f"Write {text}=VALUE.")
+        pairs[key.strip()] = Written(value)
+    return pairs
+
+
+def _name(study: Study, written: str) -> str:
+    return Path(written if study.folder else written.partition(":")[0]).stem
