@@ -19,7 +19,8 @@ from pomg.policies.llm import LLM
 NAME = sys.argv[1] if len(sys.argv) > 1 else "HuggingFaceTB/SmolLM2-360M-Instruct"
 AGENTS = int(sys.argv[2]) if len(sys.argv) > 2 else 64
 RUMOR = f"{Path(__file__).parents[1]}/examples/prompts/rumor.py:FinedRumor"
-CHECKED = 8  # prompts that are also scored by a plain forward pass
+SAMPLE = 16
+CHECKED = 6  # prompts that are also scored by a plain forward pass
 tokenizer = AutoTokenizer.from_pretrained(NAME)
 
 
@@ -27,11 +28,11 @@ def ages(ids, rng):
     return {"age": 18 + ids}
 
 
-def decide(policy, **settings):
+def decide(scenario, policy, **settings):
     """One turn of everyone, with nothing stored or kept: its CPU time, and its requests."""
-    sim = pomg.Sim(pomg.make(RUMOR, n=AGENTS, policy=policy, **settings))
+    sim = pomg.Sim(pomg.make(scenario, n=AGENTS, policy=policy, **settings))
     obs = sim.observe()
-    obs.feed["rumor"]  # so that compiling the feed is not timed
+    policy.prompts(obs)  # so that compiling is not timed
     local.load.cache_clear()
     with tempfile.TemporaryDirectory() as folder, Session(store=f"{folder}/store", log=[]) as s:
         policy.score([Score("Load the weights.", ("a", "b"))])
@@ -67,23 +68,22 @@ def probabilities(scores):
 
 torch.set_num_threads(1)
 policy = LLM(NAME, order="listed")
-distinct = {"population": ages, "persona": "age"}
-seconds, asked = decide(policy, **distinct)
-assert len(asked) == AGENTS
-texts = [policy.backend.text(request) for request, _ in asked]
 precision = policy.backend.precision
-timings = {
-    "one generate call per agent": generate_each(
-        AutoModelForCausalLM.from_pretrained(NAME, dtype=getattr(torch, precision)), texts
-    ),
-    "scoring, the same prompts, all distinct": seconds,
-    "scoring, all distinct, in both orders": decide(LLM(NAME), **distinct)[0],
-    "scoring, without the ages, so that prompts repeat": decide(policy)[0],
+baseline = AutoModelForCausalLM.from_pretrained(NAME, dtype=getattr(torch, precision))
+cases = {
+    "opinion": ("opinion", {}),
+    "rumor": (RUMOR, {}),
+    "rumor, an age each": (RUMOR, {"population": ages, "persona": "age"}),
 }
-print(f"{NAME}, {precision}, {AGENTS} agents, {asked[0][1].tokens_in} tokens a prompt")
-for name, spent in timings.items():
-    ratio = timings["one generate call per agent"] / spent
-    print(f"{name:52}{AGENTS / spent:7.2f} decisions/s {ratio:6.1f}x")
+print(f"{NAME}, {precision}, {AGENTS} agents; decisions per CPU second")
+print(f"{'':20}{'distinct':>9}{'tokens':>7}{'generate':>9}{'scoring':>8}{'ratio':>6}")
+for case, (scenario, settings) in cases.items():
+    seconds, asked = decide(scenario, policy, **settings)
+    # One call does not speed up the next, so a sample of them gives their rate.
+    sample = asked[:: max(1, len(asked) // SAMPLE)][:SAMPLE]
+    slow = len(sample) / generate_each(baseline, [policy.backend.text(r) for r, _ in sample])
+    fast, tokens = AGENTS / seconds, np.mean([reply.tokens_in for _, reply in asked])
+    print(f"{case:20}{len(asked):9}{tokens:7.0f}{slow:9.2f}{fast:8.2f}{fast / slow:6.1f}")
 
 exact = AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32)
 requests = [request for request, _ in asked[:CHECKED]]

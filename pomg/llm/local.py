@@ -29,6 +29,7 @@ from pomg.llm.requests import (
     written,
 )
 from pomg.llm.tree import Plain, Tree, reader
+from pomg.llm.tuning import tune
 
 # Raise this when a change here alters replies, so that stored ones are not mistaken for new ones.
 METHOD = 1
@@ -202,7 +203,7 @@ class Local:
     def _reader(self) -> Tree | Plain:
         if type(self._config) in transformers.MODEL_FOR_MASKED_LM_MAPPING:
             raise PomgError(f"{self.name} is an encoder and cannot write.", "Name a chat model.")
-        return reader(self._weights(transformers.AutoModelForCausalLM))
+        return reader(tune(self._weights(transformers.AutoModelForCausalLM)))
 
     @cached_property
     def _seq2seq(self) -> Any:

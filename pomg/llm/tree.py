@@ -20,27 +20,12 @@ KEPT_BYTES = 2**29  # of keys and values between calls
 
 def reader(model: Any) -> "Tree | Plain":
     """A tree where every layer attends to all that came before; otherwise plain passes."""
-    if model.dtype != torch.float32:
-        model.get_output_embeddings().register_forward_hook(_sharpen)
     config = model.config.get_text_config()
     kinds = set(getattr(config, "layer_types", None) or ["full_attention"])
     window = getattr(config, "sliding_window", None)
     if model.is_backend_compatible() and kinds == {"full_attention"} and not window:
         return Tree(model)
     return Plain(model)
-
-
-def _sharpen(head: Any, inputs: tuple, logits: torch.Tensor) -> torch.Tensor:
-    """Compute the likeliest logits again in float32.
-
-    bfloat16 rounds a logit near 20 to a multiple of 0.125, which is as much as a small model
-    responds to its feed.
-    """
-    top = logits.topk(32).indices
-    exact = (head.weight[top].float() * inputs[0].float().unsqueeze(-2)).sum(-1)
-    if head.bias is not None:
-        exact += head.bias[top]
-    return logits.float().scatter(-1, top, exact)
 
 
 class Tree:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from scipy.special import softmax
 
 from pomg.kernel.errors import PomgError
 from pomg.llm import Model, Score, Session, Write, tree
@@ -40,6 +41,9 @@ def test_scores_match_a_plain_forward_pass(small, reference):
     replies = model.score(requests[:2]) + model.score(requests[2:])  # the last reuses their prefix
     expected = [[plain_score(reference, r, option) for option in r.options] for r in requests]
     assert np.allclose([reply.value for reply in replies], expected, atol=1e-3)
+
+    halved = [reply.value for reply in Model(small, precision="bfloat16").score(requests)]
+    assert np.allclose(softmax(halved, axis=1), softmax(expected, axis=1), atol=0.05)
 
 
 def test_an_option_does_not_get_the_share_of_a_longer_one(small, reference):
