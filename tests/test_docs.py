@@ -1,0 +1,26 @@
+"""Every Python block of the manual runs: a page's blocks in order, in an empty folder."""
+
+import re
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import matplotlib
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [page for page in PAGES if BLOCK.search(page.read_text(encoding="utf-8"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
+    matplotlib.use("agg")
+    monkeypatch.chdir(tmp_path)
+    script = ModuleType("__main__")  # as in a reader's own script or notebook
+    monkeypatch.setitem(sys.modules, "__main__", script)
+    text = page.read_text(encoding="utf-8")
+    for block in BLOCK.finditer(text):
+        lines_before = "\n" * text.count("\n", 0, block.start(1))
+        exec(compile(lines_before + block[1], page, "exec"), vars(script))
