@@ -1,18 +1,31 @@
 """Events that act on agents and ties. A prior chooses whom, and an exposure rule the other end."""
 
+import warnings
+
 import numpy as np
 
-from pomg.kernel.api import Array, Count, Env, Event, Exposure, PomgError, Prior, Rng, State
+from pomg.agents.priors import RandomFew
+from pomg.kernel.api import (
+    Array,
+    Count,
+    Env,
+    Event,
+    Exposure,
+    PomgError,
+    PomgWarning,
+    Prior,
+    Rng,
+    State,
+)
 
 
 class Drawn(Event):
-    """An event with luck of its own, so that two on one round do not choose the same agents."""
+    """An event that draws. Two of a kind in one round share their luck, unless `draw` differs."""
+
+    draw: str = ""
 
     def luck(self, state: State, ids: Array) -> Rng:
-        alike = [event for event in state.env.events if type(event) is type(self)]
-        twins = [event for event in alike if event.round == self.round]
-        nth = next((at for at, event in enumerate(twins) if event is self), 0)
-        return Rng(state, ids, f"event/{type(self).__name__}/{nth}")
+        return Rng(state, ids, f"event/{type(self).__name__}/{self.draw}")
 
     def choose(self, prior: Prior, state: State) -> Array:
         ids = state.everyone
@@ -39,6 +52,16 @@ class News(Drawn):
             raise PomgError(
                 f"This news has no text, and informs no one in {type(state.env).__name__}.",
                 "Give it text=..., or give the scenario a method inform(self, state, ids).",
+            )
+        news = [event for event in state.env.events if isinstance(event, News)]
+        mine = (self.round, self.when, self.draw, self.audience)
+        twins = sum((n.round, n.when, n.draw, n.audience) == mine for n in news)
+        if twins > 1 and isinstance(self.audience, RandomFew):
+            warnings.warn(
+                f"{twins} pieces of news in round {self.round} go to the same random audience. "
+                "For audiences of their own, give each its own draw=NAME.",
+                PomgWarning,
+                stacklevel=2,
             )
 
     def happen(self, state: State, rng: Rng) -> None:

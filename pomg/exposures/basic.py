@@ -29,10 +29,18 @@ class Among(Component):
         return self.among(state, ids, rng.branch("among"))
 
 
-class Sample(Among):
-    """`k` of those within reach, at random."""
+class AtMost(Component):
+    """A rule whose feeds have at most `k` slots."""
 
     k: Count = 5
+
+    @property
+    def most(self) -> int:
+        return self.k
+
+
+class Sample(AtMost, Among):
+    """`k` of those within reach, at random."""
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
         feed = self.reach(state, ids, rng)
@@ -55,24 +63,28 @@ class ByDistance(Among):
     def check(self, state: State) -> None:
         if not (self.column or state.env.focus):
             raise PomgError(
-                f"{type(self).__name__} compares agents, but the scenario shows no column.",
+                f"{type(self).__name__} needs a column to compare, and the scenario shows none.",
                 "Name one to compare them on, with column=...",
             )
 
     def distance(self, state: State, ids: Array, feed: Feed) -> Array:
-        """Euclidean for numbers; 0 or 1 for text."""
+        """Euclidean for numbers, 0 or 1 for text, and infinite where a number is missing.
+
+        A post stands where its own column of that name says, or else where its author does.
+        """
         name = self.column or state.env.focus or ""
-        theirs, mine = feed[name], feed.spread(state.read(name, ids))
+        by_author = feed.table == "posts" and f"posts.{name}" not in state
+        theirs = state.read(name, feed["author"]) if by_author else feed[name]
+        mine = feed.spread(state.read(name, ids))
         if theirs.dtype == object:
             return (theirs != mine) * 1.0
         gap = np.abs(np.subtract(theirs, mine, dtype=np.float64))
-        return gap if gap.ndim == 1 else np.sqrt((gap**2).sum(axis=tuple(range(1, gap.ndim))))
+        gap = gap if gap.ndim == 1 else np.sqrt((gap**2).sum(axis=tuple(range(1, gap.ndim))))
+        return np.fmin(gap, np.inf, out=gap)
 
 
-class Similar(ByDistance):
+class Similar(AtMost, ByDistance):
     """The `k` within reach who are most like the reader."""
-
-    k: Count = 5
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
         feed = self.reach(state, ids, rng)

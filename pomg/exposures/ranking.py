@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 
 from pomg.agents.priors import followers
-from pomg.exposures.basic import Among, ByDistance
-from pomg.exposures.reach import AtMost, Posts, shows
-from pomg.kernel import fast
+from pomg.exposures.basic import Among, AtMost, ByDistance
+from pomg.exposures.reach import Posts, shows
 from pomg.kernel.api import Array, Count, Feed, NonNegative, PomgError, Positive, Rng, State, Text
 from pomg.kernel.columns import table_of
 
@@ -28,7 +27,7 @@ class Newest(AtMost, Ranking):
     def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
         feed = self.reach(state, ids, rng)
         if feed.table == "agents":
-            time = state["_ledger"][feed.rows, fast.LAST_ROUND]
+            time = state.last_active[feed.rows]
         elif feed.table == "posts":  # those of one turn tie, or high ids would always come first
             time = (feed["round"] * (len(state.env.stages) + 1) + feed["stage"]) * 2.0**30
             time += feed["turn"]
@@ -94,7 +93,7 @@ class Biased(AtMost, ByDistance):
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
         feed = self.reach(state, ids, rng)
-        distance = np.maximum(self.distance(state, ids, feed), self.floor)
+        distance = np.clip(self.distance(state, ids, feed), self.floor, 1e300)
         # The first k of racing exponential clocks are a weighted sample without replacement.
         waits = np.log(-np.log(feed.draw(rng, "choice"))) + self.gamma * np.log(distance)
         return feed.top(self.k, -waits, ranked=True)
@@ -105,5 +104,5 @@ class CounterAttitudinal(AtMost, ByDistance):
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
         feed = self.reach(state, ids, rng)
-        distance = self.distance(state, ids, feed)
+        distance = np.nan_to_num(self.distance(state, ids, feed), posinf=-1)  # unknown goes last
         return feed.top(self.k, distance, feed.draw(rng, "choice"), ranked=True)

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from pomg.exposures.basic import Among
+from pomg.exposures.basic import Among, AtMost
 from pomg.kernel.api import Array, Component, Count, Feed, PomgError, Rng, State, declared
 from pomg.kernel.component import parts
-from pomg.kernel.start import rules
 
 
 class Everyone(Component):
@@ -16,16 +15,6 @@ class Everyone(Component):
         everyone = state.everyone
         here = np.searchsorted(everyone, ids)
         return Feed.ranges(state, ids, here + 1, here + len(everyone), np.tile(everyone, 2))
-
-
-class AtMost(Component):
-    """A rule whose feeds have at most `k` slots."""
-
-    k: Count = 5
-
-    @property
-    def most(self) -> int:
-        return self.k
 
 
 class Strangers(AtMost):
@@ -100,7 +89,7 @@ class Partner(Component):
     most = 1
 
     def check(self, state: State) -> None:
-        if not any(declared(rule, "pairing") for rule in rules(state.env)):
+        if not any(declared(rule, "pairing") for rule in state.env.all_rules):
             raise PomgError(
                 "The exposure rule partner needs a scheduler that pairs agents.",
                 "Use pairs, matching or contacts, or declare `pairing = True` on your own.",

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from pomg.exposures.basic import Among
-from pomg.exposures.reach import AtMost, shows
+from pomg.exposures.basic import Among, AtMost
+from pomg.exposures.reach import shows
 from pomg.kernel.api import (
     Array,
     Choice,
@@ -163,7 +163,7 @@ class Noise(Wrapper):
     def check(self, state: State) -> None:
         if not self._kinds(state, table_of(self.column) if self.column else shows(state)):
             raise PomgError(
-                f"noise needs a shown column of numbers or choices, and "
+                "noise needs a shown column of numbers or choices, and "
                 f"{repr(self.column) + ' is' if self.column else 'the scenario has'} none.",
                 "Name one with column=..., or choose another rule.",
             )

@@ -1,5 +1,6 @@
 """Several policies in one population."""
 
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any
@@ -17,12 +18,14 @@ from pomg.kernel.api import (
     Observation,
     PerSource,
     PomgError,
+    PomgWarning,
     Rng,
     State,
     Text,
     build,
     declared,
 )
+from pomg.kernel.component import parts
 from pomg.kernel.errors import unknown
 from pomg.kernel.kinds import Kind, shaped
 from pomg.kernel.minds import as_mind, check
@@ -80,12 +83,16 @@ class Mixed(Component):
         return (self.by,) if self.by else ()
 
     def check(self, state: State) -> None:
-        if self.by:
-            kind = state.columns[self.by].kind
-            for name in self.named if isinstance(kind, Choice) else ():
-                if name not in (*kind.labels, "default"):  # type: ignore[attr-defined]
-                    raise unknown(f"value of {self.by!r}", name, kind.labels)  # type: ignore[attr-defined]
-            self._by_value(state.read(self.by, state.everyone), kind)
+        if not self.by:
+            return
+        values, kind = state.read(self.by, state.everyone), state.columns[self.by].kind
+        for name in sorted(self.named.keys() - {"default"}):
+            if isinstance(kind, Choice) and name not in kind.labels:
+                raise unknown(f"value of {self.by!r}", name, kind.labels)
+            if isinstance(kind, Text) and name not in values:  # a slip, or just a rare value
+                slip = unknown(f"value of {self.by!r}", name, set(values))
+                warnings.warn(str(slip), PomgWarning, stacklevel=2)
+        self._by_value(values, kind)
 
     def assigned(self, mind: Mind) -> Array:
         """The name of each agent's policy, as in `policy.assigned(sim.minds)`."""
@@ -97,7 +104,8 @@ class Mixed(Component):
 
     def initial(self, obs: Observation, rng: Rng) -> Mind:
         # The lot is kept, not the policy that it leads to, so an event can change the shares.
-        lot = rng.uniform("mixed/lot")
+        within = sum(isinstance(part, Mixed) for part in parts(self.policies))
+        lot = rng.uniform("mixed/lot", index=within)
         if obs.round == 0:
             lot = (lot.argsort().argsort() + 0.5) / len(lot)
         mind = self._reassigned(obs) or {"lot": lot}
