@@ -71,8 +71,8 @@ def test_two_modes_keep_an_interval_open_although_no_seed_differed():
     assert effect.low < -0.1 and effect.high > 0.1
 
 
-def test_tango_gives_the_published_interval():
-    # Bentur's 21 children, in Fagerland, Lydersen and Laake (2014): one improves, seven worsen.
+def test_tango_on_a_textbook_example():
+    # Of 21 pairs, one goes up and seven go down (the data of Bentur et al., 2009).
     analysis = one_design([1, 0] + [1] * 7 + [0] * 12, [1, 1] + [0] * 19)
     assert analysis.method == "Tango score"
     assert limits(analysis.effects[0]) == pytest.approx((-0.517, -0.026), abs=5e-4)
