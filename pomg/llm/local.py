@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from itertools import takewhile
 from pathlib import Path
@@ -25,6 +25,7 @@ from pomg.llm.requests import (
     Request,
     Score,
     Write,
+    longest_reply,
     messages,
     written,
 )
@@ -33,6 +34,7 @@ from pomg.llm.tuning import tune
 
 # Raise this when a change here alters replies, so that stored ones are not mistaken for new ones.
 METHOD = 1
+GROUP_TOKENS = 6000  # whose keys and values are held at once
 
 # Tokenizers and the tree keep state, and a live page runs its branches in threads.
 _BUSY = RLock()
@@ -58,31 +60,10 @@ class Local:
     def score(self, requests: Sequence[Score]) -> list[Reply]:
         if self._config.is_encoder_decoder:
             raise PomgError(f"{self.name} cannot score options.", "Name a chat model.")
-        with _BUSY, torch.inference_mode():
-            encoded = {r: self._options(r) for r in requests if self.fits(r)}
-            needs = [
-                (tokens[:-1], len(tokens) - start)
-                for start, options in encoded.values()
-                for tokens in options
-            ]
-            logits = iter(self._read(needs))
-            replies = {}
-            for request, (start, options) in encoded.items():
-                scores = _option_scores(
-                    [t[start:] for t in options], [next(logits) for _ in options]
-                )
-                broken = scores.isnan().any()
-                value = None if broken else [round(s, 5) for s in scores.clamp(min=-1e4).tolist()]
-                replies[request] = Reply(value, GARBAGE if broken else "", start)
-        return [replies.get(request, Reply(failure=TOO_LONG)) for request in requests]
+        return self._in_groups(self._score, requests)
 
     def generate(self, requests: Sequence[Write]) -> list[Reply]:
-        with _BUSY, torch.inference_mode():
-            drafts = {r: _Draft(r, self._encode(r)) for r in requests if self.fits(r)}
-            if drafts:
-                write = self._translate if self._config.is_encoder_decoder else self._continue
-                write(list(drafts.values()))
-        return [drafts[r].reply() if r in drafts else Reply(failure=TOO_LONG) for r in requests]
+        return self._in_groups(self._write, requests)
 
     def embed(self, requests: Sequence[Embed]) -> list[Reply]:
         """The mean of the last layer over the tokens, as most sentence-transformers models use."""
@@ -149,11 +130,38 @@ class Local:
         columns = zip(self._encode(request), *options, strict=False)
         return len(list(takewhile(lambda column: len(set(column)) == 1, columns))), options
 
-    def _read(self, needs: list) -> list[torch.Tensor]:
-        if not needs:
-            return []
+    def _in_groups(self, answer: Callable[[list], list[Reply]], requests: Sequence) -> list[Reply]:
+        """Answer the requests that fit, as many at once as memory safely holds."""
+        groups: list[list] = []
+        replies, room = {}, 0
+        for request in filter(self.fits, requests):
+            tokens = self.size(request)[0] + longest_reply(request)
+            if tokens > room:
+                groups.append([])
+                room = GROUP_TOKENS
+            groups[-1].append(request)
+            room -= tokens
+        for group in groups:
+            with _BUSY, torch.inference_mode():
+                replies.update(zip(group, answer(group), strict=True))
+        return [replies.get(request, Reply(failure=TOO_LONG)) for request in requests]
+
+    def _score(self, requests: list[Score]) -> list[Reply]:
+        encoded = [self._options(request) for request in requests]
+        needs = [(t[:-1], len(t) - start) for start, options in encoded for t in options]
         self._reader.trim()
-        return self._reader.logits(needs)
+        logits, replies = iter(self._reader.logits(needs)), []
+        for start, options in encoded:
+            scores = _option_scores([t[start:] for t in options], [next(logits) for _ in options])
+            value = [round(score, 5) for score in scores.clamp(min=-1e4).tolist()]
+            broken = scores.isnan().any()
+            replies.append(Reply(None, GARBAGE, start) if broken else Reply(value, "", start))
+        return replies
+
+    def _write(self, requests: list[Write]) -> list[Reply]:
+        drafts = [_Draft(request, self._encode(request)) for request in requests]
+        (self._translate if self._config.is_encoder_decoder else self._continue)(drafts)
+        return [draft.reply() for draft in drafts]
 
     def _continue(self, drafts: list["_Draft"]) -> None:
         self._reader.trim()
