@@ -7,7 +7,6 @@ from typing import Any
 from pomg.audit.changes import changed
 from pomg.kernel.component import code_of, parts, settings
 from pomg.kernel.env import Env
-from pomg.kernel.errors import PomgError
 from pomg.kernel.sim import Sim
 from pomg.kernel.spec import build, label
 from pomg.llm import Session
@@ -43,9 +42,10 @@ def _candidates(env: Env) -> dict[str, dict[str, Any]]:
         found["scheduler"] = {name: name for name in ("pairs", "matching")}
     if not paired and any(rule is env.exposure for rule in parts(env.feeds)):
         among = settings(env.exposure).get("among", env.exposure)
-        found["exposure"] = {name: {"use": name, "among": among} for name in EXPOSURES}
+        chosen = {name: {"use": name, "among": among} for name in EXPOSURES}
+        found["exposure"] = {label(among): among, **chosen}
     if env.prior is not None:  # the others inform as many agents as the scenario's own
-        size = {k: v for k, v in settings(env.prior).items() if k in ("count", "share", "k")}
+        size = {k: v for k, v in settings(env.prior).items() if k in ("k", "share")}
         found["prior"] = {name: {"use": name, **size} for name in PRIORS} if size else {}
     return found
 
@@ -58,6 +58,6 @@ def _fits(env: Env, changes: Mapping[str, Any], family: str, own: Any) -> bool:
             return False
         with Session(dry_run=True), warnings.catch_warnings(action="ignore"):
             Sim(changed(env, changes)).play(1)
-    except PomgError:
+    except Exception:  # the scenario's code was not written for this design
         return False
     return True

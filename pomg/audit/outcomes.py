@@ -50,7 +50,7 @@ class Summary(NamedTuple):
 
 
 class Outcome(Component):
-    """A scenario's `measure`, or a `statistic` of a `column`, overall or in each group `by` another.
+    """A scenario's `measure`, or a `statistic` of a `column`, overall or grouped `by` another.
 
     It is the final value; or the mean over the rounds of `window`, both ends included; or the first
     round in which the value is at or `above`, or at or `below`, a threshold.

@@ -1,6 +1,6 @@
 """A study, read and checked: every design and arm as a scenario that is ready to play."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ class Plan:
         self.variants: dict[str, Variant] = {}  # by key: all that workers may be asked to play
         self.files: set[Path] = set()
         self.versions: dict[str, int] = {}
+        self.digests: dict[str, str] = {}  # of input files and the user's code
         self._summaries = tuple(
             sorted({o.summary for o in self.outcomes.values() if o.summary}, key=str)
         )
@@ -74,6 +75,7 @@ class Plan:
         inputs = fingerprint(env)
         self.files |= set(map(Path, inputs["files"]))
         self.versions |= inputs["versions"]
+        self.digests |= inputs["files"] | inputs["code"]
         contents = [sorted(part.values(), key=str) for part in inputs.values()]
         key = value_digest([__version__, task, env, self._summaries, contents])[:32]
         return self.variants.setdefault(key, Variant(key, title, env, self._summaries, task))
@@ -81,7 +83,7 @@ class Plan:
     @property
     def played(self) -> list[Variant]:
         """The variants of the study itself, each once."""
-        return distinct(variant for cell in self.cells for variant in cell.values())
+        return list({v.key: v for cell in self.cells for v in cell.values()}.values())
 
     def _base(self) -> Env:
         study, settings = self.study, dotted(self.study.settings)
@@ -161,13 +163,11 @@ class Plan:
                         "Move the window, or raise `rounds`.",
                     )
 
+    def shortened(self, text: str) -> str:
+        """Text without the folders of the study's files, which are no business of a report."""
+        for path in map(Path, sorted(self.digests, key=len, reverse=True)):
+            text = text.replace(str(path), path.name)
+        return text
+
     def place_of(self, outcome: str) -> Place:
         return ("outcomes", outcome) if outcome in self.study.outcomes else ("outcome",)
-
-
-def distinct(variants: Iterable[Variant]) -> list[Variant]:
-    return list({variant.key: variant for variant in variants}.values())
-
-
-def cells_of(cells: Sequence[Mapping[str, Variant]]) -> list[Variant]:
-    return distinct(variant for cell in cells for variant in cell.values())

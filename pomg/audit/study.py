@@ -135,17 +135,18 @@ class Study(Component):
         workers: int | None = None,
         cluster: Any = None,
         progress: bool = True,
+        report: bool = True,
         replay: bool = False,
     ) -> "Audit":
         """Play every run, and analyze them. With `out`, save them there, or go on from there.
 
         `workers` is the number of processes: by default one for each core, and 0 for this one.
-        `cluster` is a Dask `Client` or a scheduler's address. `replay` plays the saved runs again,
-        offline, and lists those that differ.
+        `cluster` is a Dask `Client` or a scheduler's address. Without `report`, the folder gets
+        `runs.csv` only. `replay` plays the saved runs again, offline, and lists those that differ.
         """
         from pomg.audit.conduct import conduct
 
-        return conduct(self, out, workers, cluster, progress, replay)
+        return conduct(self, out, workers, cluster, progress, report, replay)
 
     def estimate(self, out: str | Path | None = None, *, workers: int | None = None) -> "Estimate":
         """The runs, time and tokens that `run` would take. Nothing is saved, and no model asked."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,7 @@ from pomg.audit.study import CONTROL
 from pomg.kernel.errors import PomgError
 
 DEFAULT_MARGIN = 0.05  # of the outcome's largest mean
+Facts = dict[str, Any]
 
 
 @dataclass
@@ -29,7 +30,7 @@ class Table:
     designs: Sequence[Design]
     margins: dict[str, float | None]  # for each outcome, with subgroups spelled out
     outcomes: dict[str, tuple[Outcome, str]]  # each outcome's definition, and its series
-    facts: list[dict[str, Any]] = field(repr=False)
+    facts: list[Facts] = field(repr=False)
 
     @property
     def digest(self) -> str:
@@ -43,6 +44,15 @@ class Table:
     def exact(self) -> bool:
         """Whether every run was settled without chance or a model."""
         return not any(facts.get("drew") or "requests" in facts for facts in self.facts)
+
+    def means(self, factors: Sequence[str], **of: Callable[[Facts], Any]) -> pd.DataFrame:
+        """For each design and arm, the mean over its finished runs of each function of facts."""
+        values = {
+            name: np.array([read(facts) if facts else None for facts in self.facts], float)
+            for name, read in of.items()
+        }
+        keys = [self.runs[name] for name in (*factors, "arm")]
+        return pd.DataFrame(values).groupby(keys, sort=False).mean().reset_index()
 
 
 def tabulate(
