@@ -1,0 +1,1 @@
+"""Records of runs: written as they go, read without running code, replayed and resumed."""

@@ -1,0 +1,88 @@
+"""What a record was made from, where that is now, and what has changed since."""
+
+import os
+import platform
+import sys
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from pomg.io.fingerprint import file_digest
+
+_ALWAYS = ("pomg", "numpy", "numba", "pyarrow")
+_IF_USED = ("scipy", "pandas", "networkx", "torch", "transformers", "openai")
+
+
+def software() -> dict[str, str]:
+    used = [*_ALWAYS, *(name for name in _IF_USED if name in sys.modules)]
+    return {"python": platform.python_version(), **{name: _version(name) for name in used}}
+
+
+@cache
+def _version(package: str) -> str:
+    try:
+        return platform.python_version() if package == "python" else version(package)
+    except PackageNotFoundError:
+        return "not installed"
+
+
+def paths(manifest: Mapping[str, Any]) -> dict[str, str]:
+    """The hash of each file of data or of code, by its path at the time."""
+    inputs = manifest["inputs"]
+    return {**inputs["files"], **{k: v for k, v in inputs["code"].items() if k.endswith(".py")}}
+
+
+def locate(manifest: Mapping[str, Any], folder: Path) -> dict[str, str]:
+    """For each input file, where it is now: where it was, or else near the record or here."""
+    found = {}
+    for path, digest in paths(manifest).items():
+        name = path.replace("\\", "/").rpartition("/")[2]
+        places = [Path(path), folder / name, folder.parent / name, Path.cwd() / name]
+        if Path(path).anchor == Path(manifest["folder"]).anchor:  # they may have moved together
+            places.insert(1, (folder / os.path.relpath(path, manifest["folder"])).resolve())
+        present = [place for place in places if place.exists()]
+        intact = (place for place in present if file_digest(place) == digest)
+        # A file that was edited in place is reported, not passed over for an old copy.
+        found[path] = str(path if Path(path).exists() else next(intact, [*present, path][0]))
+    return found
+
+
+def relocated(data: Any, moved: Mapping[str, str]) -> Any:
+    """Plain data, with the paths and the `file.py:Name` in it as they are now."""
+    if isinstance(data, dict):
+        return {relocated(key, moved): relocated(item, moved) for key, item in data.items()}
+    if isinstance(data, list):
+        return [relocated(item, moved) for item in data]
+    if not isinstance(data, str):
+        return data
+    file, _, name = data.rpartition(":")
+    return f"{moved[file]}:{name}" if file in moved else moved.get(data, data)
+
+
+def missing(manifest: Mapping[str, Any], moved: Mapping[str, str]) -> list[str]:
+    needed = (path for path, digest in paths(manifest).items() if digest != "missing")
+    return [path for path in needed if not Path(moved[path]).exists()]
+
+
+def changes(
+    manifest: Mapping[str, Any], moved: Mapping[str, str], now: Mapping[str, Mapping[str, Any]]
+) -> Iterator[str]:
+    """The files, code and versions that differ from the record's. `now` is a fingerprint."""
+    for path, digest in paths(manifest).items():
+        if file_digest(moved[path]) != digest:
+            kind = "input file" if path in manifest["inputs"]["files"] else "code in"
+            yield f"The {kind} {moved[path]} has changed."
+    for name, digest in manifest["inputs"]["code"].items():
+        if not name.endswith(".py") and now["code"].get(name, digest) != digest:
+            yield f"The code of {name} has changed."
+    for name, was in manifest["inputs"]["versions"].items():
+        if (is_now := now["versions"].get(name, was)) != was:
+            yield f"The component {name} was version {was}, and is now version {is_now}."
+
+
+def software_changes(manifest: Mapping[str, Any]) -> Iterator[str]:
+    for name, was in manifest["software"].items():
+        if _version(name) not in (was, "not installed"):
+            yield f"{name} was {was}, and is now {_version(name)}."

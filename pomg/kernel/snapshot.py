@@ -1,0 +1,57 @@
+"""Everything of a run that evolves, as plain data, arrays and events; and back."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from pomg.kernel import start
+from pomg.kernel.network import Graph
+from pomg.kernel.sim import Moment, Sim
+from pomg.kernel.turns import Plan
+
+_OF_SIM = (
+    "minds",
+    "history",
+    "pending",
+    "fired",
+    "ended",
+    "cursor",
+    "steered",
+    "_batching",
+    "_batched",
+    "_minded",
+)
+_OF_STATE = ("arrays", "reasons", "failures", "drew", "departed")
+
+
+def snapshot(sim: Sim) -> dict[str, Any]:
+    """The run between two turns, or between a turn's halves. It shares the run's arrays."""
+    state = sim.state
+    return {
+        "sim": {name: getattr(sim, name) for name in _OF_SIM},
+        "state": {name: getattr(state, name) for name in _OF_STATE},
+        "clock": [state.round, state.stage, state.stage_number, state.turn],
+        "graph": _fields(state.graph),
+        "plan": None if sim.plan is None else _fields(sim.plan),
+        "interventions": [[list(moment), event] for moment, event in sim.interventions],
+    }
+
+
+def restore(sim: Sim, saved: Mapping[str, Any]) -> None:
+    """Move a new run, of the same scenario and seed, to where the snapshot was taken."""
+    state = sim.state
+    for event in saved["sim"]["fired"]:  # rules are not saved, so their changes are made again
+        if event.set:
+            state.env = state.env.replace(**event.set)
+            start.declare(state)
+    vars(sim).update(saved["sim"])
+    vars(state).update(saved["state"])
+    state.set_clock(*saved["clock"][:3])
+    state.turn, state.graph = saved["clock"][3], Graph(**saved["graph"])
+    sim.plan, sim.turn = saved["plan"] and Plan(**saved["plan"]), None
+    sim.interventions = [(Moment(*moment), event) for moment, event in saved["interventions"]]
+    sim._read_rules()
+
+
+def _fields(value: Graph | Plan) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in fields(value)}
