@@ -50,7 +50,7 @@ SHELF = {
         "noise": "exposures.wrappers:Noise",
         "reserve": "exposures.wrappers:Reserve",
         "strangers": "exposures.reach:Strangers",
-        "posts": "exposures.reach:Posts",
+        "posts": "exposures.posts:Posts",
     },
     "policy": {
         "random": "policies.chance:AtRandom",

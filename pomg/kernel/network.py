@@ -42,15 +42,17 @@ class Graph:
         codes = (tails * n + heads)[keep]
         if not directed:
             codes = np.concatenate([codes, (heads * n + tails)[keep]])
-        if weights is None:
-            codes.sort()
-        else:
+        if weights is not None:
             each = np.broadcast_to(np.asarray(weights, np.float64), keep.shape)[keep]
-            each = each if directed else np.tile(each, 2)
-            order = np.lexsort((each, codes))  # so that the order of rows cannot change a sum
-            codes, each = codes[order], each[order]
-        first = np.diff(codes, prepend=-1) != 0
-        merged = None if weights is None else np.bincount(np.cumsum(first) - 1, each)
+            each = each.take(np.argsort(codes), mode="wrap")  # the arcs back weigh the same
+        codes.sort()
+        first, merged = np.ones(len(codes), bool), None
+        first[1:] = codes[1:] != codes[:-1]
+        if weights is not None:
+            # Repeats are added smallest first, so that the order of rows cannot change a sum.
+            repeated = np.flatnonzero(~(first & np.roll(first, -1)))
+            each[repeated] = each[repeated][np.lexsort((each[repeated], codes[repeated]))]
+            merged = np.bincount(np.cumsum(first) - 1, each)
         codes = codes[first]
         offsets = np.searchsorted(codes, np.arange(n + 1) * n)
         return cls(offsets, codes % max(n, 1), merged, directed)
