@@ -9,7 +9,7 @@ from pomg.kernel.actions import resolve
 from pomg.kernel.errors import PomgError, unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.kinds import Kind, PerSource, Shares, Text, shaped
-from pomg.kernel.layout import Layout
+from pomg.kernel.layout import Layout, seen_by
 from pomg.kernel.minds import Mind
 from pomg.kernel.observation import Observation, Turn
 from pomg.kernel.sim import Sim, Watcher
@@ -50,8 +50,7 @@ class Episode:
         obs, state = self.turn, self.sim.state
         playing = obs is not None
         if obs is None:
-            brief, ids = next(iter(self.sim.briefs.values())), state.everyone
-            obs = Observation(Turn(state, brief, ids, np.zeros_like(ids)))
+            obs = seen_by(state, next(iter(self.sim.briefs.values())), state.everyone)
         if len(agents) < len(obs):
             obs = obs.take(np.isin(obs._turn.ids, state.rows_of(agents)))
         *seen, nothing = self.layout.encode(obs if len(obs) else None, active=playing)

@@ -25,6 +25,10 @@ _ROOMY = 128  # the least width of a feed whose length nothing bounds
 _COUNT = Number(0, integer=True)
 
 
+class Overflow(PomgError):
+    """A feed or a table has outgrown its space."""
+
+
 @dataclass(frozen=True)
 class Padded:
     """One feed: numbers are padded to `cap` slots, and text is as long as the feed."""
@@ -52,11 +56,10 @@ class Layout:
         self.feeds: dict[str, Padded] = {}
         for number, stage in enumerate(self.stages):
             state.set_clock(1, stage, number)
-            brief, ids = Brief.of(state, stage), state.everyone
-            obs = Observation(Turn(state, brief, ids, np.zeros_like(ids)))
-            for name in (*brief.feeds, "inbox"):
+            obs = seen_by(state, Brief.of(state, stage), state.everyone)
+            for name in (*obs.brief.feeds, "inbox"):
                 self.feeds.setdefault(name, self._padded(state, name, obs.seen(name)))
-        mine = {name: column.kind for name, column in brief.columns.items() if name in obs}
+        mine = {name: column.kind for name, column in obs.brief.columns.items() if name in obs}
         self.own = {name: kind for name, kind in mine.items() if not isinstance(kind, Text)}
         self.own_texts = [name for name in mine if name not in self.own]
         self.gappy = [n for n in state.attributes if n in self.own and state[n].dtype.kind == "f"]
@@ -234,6 +237,11 @@ class Layout:
         return np.concatenate(parts, dtype=np.float64)
 
 
+def seen_by(state: State, brief: Brief, ids: Array) -> Observation:
+    """What these agents would see if it were their turn."""
+    return Observation(Turn(state, brief, ids, np.zeros_like(ids)))
+
+
 def _shown_as(state: State, seen: Seen, column: str) -> Kind:
     """A column's kind in a feed. What an exposure rule alters, by noise say, has no bounds."""
     stored = state.columns.get(full_name(seen.table, column))
@@ -259,7 +267,7 @@ def _records(keys: list[str], columns: list[Any]) -> list[dict[str, Any]]:
 
 def _check_room(what: str, unit: str, name: str, needed: int, cap: int) -> None:
     if needed > cap:
-        raise PomgError(
+        raise Overflow(
             f"{what} has {needed} {unit}, but its space has room for {cap}.",
             f"Give the scenario caps={{{name!r}: {2 * needed}}}, or whatever bounds it.",
         )

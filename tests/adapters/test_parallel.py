@@ -140,7 +140,7 @@ def test_a_malformed_step_changes_nothing(actions, message):
 
 
 def test_a_feed_past_its_cap_raises():
-    with pytest.raises(pomg.PomgError, match="caps={'feed': 34}"):
+    with pytest.raises(pomg.PomgError, match="'feed': 34"):
         Rumor(network="karate", caps={"feed": 16}).reset()
     seen = Rumor(network="karate", caps={"feed": 17}).reset()[0]["33"]
     assert seen["observation"]["mask.feed"].tolist() == [1] * 17

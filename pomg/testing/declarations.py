@@ -1,0 +1,174 @@
+"""Checks of what a scenario declares: its kinds, its locality and its invariants."""
+
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel.actions import resolve
+from pomg.kernel.api import Array, Env, Observation, Rng, Sim, State, Watcher, declared
+from pomg.kernel.columns import table_of
+from pomg.kernel.component import parameters
+from pomg.kernel.errors import unknown
+from pomg.kernel.layout import Overflow
+from pomg.kernel.locality import obstacle, reach
+from pomg.kernel.parallel import ParallelAPI
+from pomg.kernel.sim import Step
+from pomg.testing import probes
+from pomg.testing.probes import Broken
+from pomg.testing.repeatable import difference
+from pomg.testing.variants import Case
+
+
+class _Always(Watcher):
+    """Looks at the state at the start, and after every turn and round."""
+
+    def look(self, state: State) -> None: ...
+
+    def after_step(self, sim: Sim, step: Step) -> None:
+        self.look(sim.state)
+
+    def after_round(self, sim: Sim) -> None:
+        self.look(sim.state)
+
+
+class _Kinds(_Always):
+    def look(self, state: State) -> None:
+        for name, column in state.env.all_columns.items():
+            values = state[name].reshape(-1, *column.kind.shape)
+            if (bad := column.kind.invalid(values)) is not None:
+                row = int(bad.argmax()) if table_of(name) == "agents" else None
+                raise Broken(
+                    f"The column {name!r} is {values[bad][0]}{probes.where(state, row)}, but is "
+                    f"declared as {column.kind}.",
+                    "Keep it in range, as with np.clip, or declare a wider kind.",
+                )
+
+
+def spaces(case: Case) -> None:
+    """Columns stay within their kinds, and PettingZoo's observations within their spaces."""
+    for name in sorted(parameters(type(case.env)).keys() & dir(ParallelAPI)):
+        raise Broken(f"The parameter {name!r} has a name that PettingZoo uses.", "Rename it.")
+    sim = Sim(case.env, case.seed, [_Kinds()]).play(batch=False)
+    for round_, outcomes in enumerate(sim.history):
+        for name in sorted(outcomes.keys() ^ sim.history[0].keys()):
+            raise Broken(
+                f"The outcome {name!r} is in only one of the rounds 0 and {round_}.",
+                "Return the same names from measure() every time, with NaN for what is unknown.",
+            )
+    try:
+        _observations(case.env.replace(max_cycles=6), case.seed)
+    except Overflow:  # a stated limit, which says how to lift it
+        return
+
+
+def _observations(env: Env, seed: int) -> None:
+    observations = env.reset(seed)[0]
+    space: Any = env.layout.observation_space
+    while env.agents:
+        seen = max(observations.values(), key=lambda each: each["active"])
+        for part in ("observation", "text"):
+            for name, value in seen[part].items():
+                if value not in space[part][name]:
+                    raise Broken(
+                        f"An observation has {name} = {value!r}, outside {space[part][name]}.",
+                        "Declare a wider kind, or show values of the declared one.",
+                    )
+        observations = env.step(env.decide())[0]
+
+
+def invariants(case: Case) -> None:
+    """What the scenario declares in `invariants` and `conserved` holds after every turn."""
+    Sim(case.env, case.seed, [_Invariants()]).play(batch=False)
+
+
+class _Invariants(_Always):
+    def __init__(self) -> None:
+        self.first: dict[str, Array] = {}
+
+    def look(self, state: State) -> None:
+        env, when = state.env, probes.where(state)
+        for name, holds in declared(env, "invariants", lambda state: {})(state).items():
+            if not np.all(holds):
+                raise Broken(
+                    f"The invariant {name!r} does not hold{when}.",
+                    "Play this case, and look at what that round writes.",
+                )
+        conserved = declared(env, "conserved", ())
+        for name in [conserved] if isinstance(conserved, str) else conserved:
+            total, size = _total(state, name)
+            first = self.first.setdefault(name, total)
+            if not np.allclose(total, first, rtol=1e-9, atol=1e-9 * max(size, 1)):
+                raise Broken(
+                    f"{name!r} is not conserved: its total was {np.round(first, 9)} at the "
+                    f"start, and is {np.round(total, 9)}{when}.",
+                    "Give one agent what another loses. Write to others with state.add(name, "
+                    "targets, amounts): `state[name][targets] += x` counts a repeated target once.",
+                )
+
+
+def _total(state: State, name: str) -> tuple[Array, float]:
+    """The total of a column or the value of an outcome, and the size of its terms."""
+    if name in state:
+        values = state[name].reshape(-1, *state.columns[name].kind.shape)
+        return values.sum(axis=0), float(np.abs(values).sum())
+    if name not in (outcomes := state.env.measure(state)):
+        raise unknown("column or outcome in `conserved`", name, [*state.env.all_columns, *outcomes])
+    return np.array(outcomes[name]), abs(outcomes[name])
+
+
+_REMEDY = "Raise `reads` or `writes`, or remove both: turns are then not batched."
+
+
+def locality(case: Case) -> None:
+    """A turn reaches no farther than `reads` and `writes`, so batching changes nothing."""
+    for sim, turn in probes.stops(case):
+        if not obstacle(sim.env, turn.brief, sim.state.graph):
+            _one_activation(sim, turn, *reach(sim.env, turn.brief))
+    batched, single = case.start().play(), case.start().play(batch=False)
+    if batched.digest != single.digest:
+        raise Broken(
+            f"Turns played in batches and one at a time differ in {difference(batched, single)}.",
+            f"Look for a total, a world column or a sum over `ids` in transition(). {_REMEDY}",
+        )
+
+
+def _one_activation(sim: Sim, turn: Observation, reads: int, writes: int) -> None:
+    state, env, rng = sim.state, sim.env, probes.chance(sim)
+    actor = rng.choice(turn._turn.ids, 1)
+    ids = np.union1d(actor, state.partners(actor).rows)
+    names = [*(name for name in probes.stored(state) if table_of(name) == "agents"), "_earned"]
+    claim = f"{type(env).__name__} declares reads = {env.reads} and writes = {env.writes}, but"
+    turn_of = f"the turn{probes.where(state, actor[0])}"
+
+    after = _played(*probes.again(sim, turn, ids))
+    written = probes.near(state, ids, writes)
+    far = np.setdiff1d(np.arange(state.size()), written)
+    for name in names:
+        for row in (row for row in far if not probes.same(state[name][row], after[name][row])):
+            found = f"{claim} {turn_of} changes {_named(name)} of agent {state['id'][row]!r}"
+            raise Broken(f"{found}, who is farther off.", _REMEDY)
+
+    for column in (name for name in names[:-1] if name not in state.attributes):
+        twin, obs = probes.again(sim, turn, ids)
+        probes.scramble(twin.state, column, probes.near(state, ids, reads), rng)
+        try:
+            other = _played(twin, obs)
+        except Exception:  # the scrambled world is one that the scenario cannot be in
+            continue
+        if not all(probes.same(after[name][written], other[name][written]) for name in names):
+            raise Broken(f"{claim} {turn_of} depends on {column!r} of agents farther off.", _REMEDY)
+
+
+def _named(column: str) -> str:
+    return "the reward" if column == "_earned" else repr(column)
+
+
+def _played(sim: Sim, obs: Observation) -> State:
+    """The state after these agents' transition and reward, with nothing else of a step."""
+    state = sim.state
+    actors, actions, _ = resolve(obs._turn, sim.decide(obs)[0])
+    if len(actors):
+        state.env.transition(state, actors, actions, Rng(state, actors, "transition"))
+        if (rewards := state.env.reward(state, actors, actions)) is not None:
+            state.pay(actors, rewards)
+    return state

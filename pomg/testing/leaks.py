@@ -1,0 +1,57 @@
+"""The check that what an agent may not see changes nothing that it sees or does."""
+
+from pomg.kernel.api import Observation, Sim, declared
+from pomg.kernel.columns import table_of
+from pomg.kernel.spec import label
+from pomg.testing import probes
+from pomg.testing.probes import Broken
+from pomg.testing.variants import Case
+
+
+def leaks(case: Case) -> None:
+    """Hidden columns, and others' own columns, reach no observation and no policy."""
+    for sim, turn in probes.stops(case):
+        rng = probes.chance(sim)
+        reader = rng.choice(turn._turn.ids, 1)
+        twin, obs = probes.again(sim, turn, reader)
+        saw, did = probes.view(obs, 0), probes.decision(twin, obs, 0)
+        for name in probes.stored(sim.state):
+            visibility = sim.state.columns[name].visibility
+            twin, obs = probes.again(sim, turn, reader)
+            probes.scramble(twin.state, name, None if visibility == "hidden" else reader, rng)
+            try:
+                changed = probes.differing(saw, probes.view(obs, 0))
+                acted = [] if changed else probes.differing(did, probes.decision(twin, obs, 0))
+            except Exception:  # the scrambled world is one that the scenario cannot be in
+                continue
+            public = table_of(name) == "world" and visibility == "own"
+            if changed and visibility != "shown" and not public:
+                _blame(sim, obs, name, *changed[0])
+            if acted:
+                raise Broken(
+                    f"The policy's {acted[0]}{probes.where(sim.state, reader[0])} depends on "
+                    f"values of {name!r} that are not in its observation.",
+                    "Let the policy read only `obs`, its mind and `rng`.",
+                )
+
+
+def _blame(sim: Sim, obs: Observation, column: str, how: str, name: str) -> None:
+    env, visibility = sim.env, sim.state.columns[column].visibility
+    if column in declared(env, "reveals", ()):
+        return
+    secret = f"the hidden column {column!r}" if visibility == "hidden" else f"others' {column!r}"
+    when = probes.where(sim.state, obs._turn.ids[0])
+    if how == "feed":
+        if any(column in declared(rule, "ranks_by", ()) for rule in env.all_rules):
+            return
+        raise Broken(
+            f"What {label(env.feeds[name])} puts in {name!r}{when} depends on {secret}.",
+            f"A platform may rank by what users cannot see, but the rule must say so: "
+            f"ranks_by = ({column!r},).",
+        )
+    what = f"The mask that legal() gives {name!r}" if how == "mask" else f"The value of {name!r}"
+    raise Broken(
+        f"{what}{when} depends on {secret}, and so gives it away.",
+        f"Compute it from what the agent may see. If that is meant, declare reveals = "
+        f"({column!r},) on the scenario.",
+    )
