@@ -35,15 +35,20 @@ Seed = Annotated[int, typer.Option(help="The same seed gives the same run.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
 
 
+def pairs(given: list[str] | None) -> dict[str, Any]:
+    """The values of a repeatable KEY=VALUE option."""
+    values = {}
+    for text in given or []:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise PomgError(f"{text!r} gives no value.", f"Write {text}=VALUE.")
+        values[key.strip()] = Written(value)
+    return values
+
+
 def scenario_from(scenario: str, settings: list[str] | None = None, **options: Any) -> Env:
     """The scenario with its `--set` values, and those of the other options that were given."""
-    values: dict[str, Any] = {}
-    for setting in settings or []:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise PomgError(f"--set {setting} gives no value.", f"Write --set {setting}=VALUE.")
-        values[key.strip()] = Written(value)
-    return make(scenario, **{**values, **{k: v for k, v in options.items() if v is not None}})
+    return make(scenario, **pairs(settings) | {k: v for k, v in options.items() if v is not None})
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""The studies of the papers that pomg implements, as `pomg study` runs them."""
