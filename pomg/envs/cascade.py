@@ -37,7 +37,7 @@ class Cascade(Env):
         state["joined"][ids] |= actions["join"]
 
     def measure(self, state: State) -> dict[str, Any]:
-        return {"reach": state["joined"][state.everyone].mean()}
+        return {"reach": state.present("joined").mean()}
 
     def invariants(self, state: State) -> dict[str, Any]:
         return {"everyone is in or out": np.isin(state["joined"], (0, 1)).all()}

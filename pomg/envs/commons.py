@@ -69,7 +69,7 @@ class Commons(Env):
         state["world.supplied"] += grown
 
     def measure(self, state: State) -> dict[str, Any]:
-        took, level = state["took"][state.everyone], state["world.stock"] / state["world.capacity"]
+        took, level = state.present("took"), state["world.stock"] / state["world.capacity"]
         return {
             "stock": level,
             "harvest": took.mean(),

@@ -63,14 +63,14 @@ class Epidemic(Env):
 
     def settle(self, state: State, rng: Rng) -> None:
         """The disease keeps its own time, so that the order of turns cannot change R0."""
-        ill = state.everyone[state["health"][state.everyone] == INFECTED]
+        ill = state.everyone[state.present("health") == INFECTED]
         state.pay(ill, -self.cost_of_illness)
         state["health"][ill[rng.uniform("recover", ill) < self.recovery]] = RECOVERED
         state["health"][state["caught"] == 1] = INFECTED
         state["caught"] = 0
 
     def measure(self, state: State) -> dict[str, Any]:
-        health = state["health"][state.everyone]
+        health = state.present("health")
         shares = {name: (health == code).mean() for code, name in enumerate(HEALTH.labels)}
         return {"attack_rate": (health != SUSCEPTIBLE).mean(), **shares}
 

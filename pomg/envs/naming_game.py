@@ -55,7 +55,7 @@ class NamingGame(Env):
         state.pay(pairs[:, agreed].ravel(), 1.0)
 
     def measure(self, state: State) -> dict[str, Any]:
-        names = state["names"][state.everyone]
+        names = state.present("names")
         return {"a": (names == A).mean(), "b": (names == B).mean(), "both": (names == BOTH).mean()}
 
     def invariants(self, state: State) -> dict[str, Any]:

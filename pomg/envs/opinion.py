@@ -25,8 +25,9 @@ class Opinion(Env):
         state["opinion"][ids] = actions["opinion"]
 
     def measure(self, state: State) -> dict[str, Any]:
-        opinions = state["opinion"][state.everyone]
-        return {"mean": opinions.mean(), "variance": opinions.var()}
+        opinions = state.present("opinion")
+        mean = opinions.sum() / len(opinions)  # .mean() and .var() would dominate a small run
+        return {"mean": mean, "variance": ((opinions - mean) ** 2).sum() / len(opinions)}
 
     def invariants(self, state: State) -> dict[str, Any]:
         return {"opinions stay on the scale": (abs(state["opinion"] - 0.5) <= 0.5).all()}

@@ -61,7 +61,7 @@ class Segregation(Env):
             house(state, movers, self.radius, rng)
 
     def settle(self, state: State, rng: Rng) -> None:
-        if len(newcomers := state.everyone[state["home"][state.everyone] < 0]):
+        if len(newcomers := state.everyone[state.present("home") < 0]):
             house(state, newcomers, self.radius, rng)
         state.pay(state.everyone, self._judged(state)[1])
 

@@ -44,7 +44,7 @@ class SpatialDilemma(Env):
         return state.read("score", ids)
 
     def measure(self, state: State) -> dict[str, Any]:
-        return {"cooperation": state["cooperates"][state.everyone].mean()}
+        return {"cooperation": state.present("cooperates").mean()}
 
     def invariants(self, state: State) -> dict[str, Any]:
         most = (state.graph.degree + 1) * max(self.temptation, 1)
