@@ -74,6 +74,9 @@ class Microdata(Component):
     @cached_property
     def weights(self) -> Array:
         """The chance of each of `respondents` to be drawn."""
+        return self._chances()
+
+    def _chances(self) -> Array:
         frame = self.respondents
         if self.weight is None:
             return np.full(len(frame), 1 / len(frame))
@@ -122,9 +125,8 @@ class Fitted(Microdata):
     def files(self) -> list[Path]:
         return [source for source in (self.data, *self.margins) if isinstance(source, Path)]
 
-    @cached_property
-    def weights(self) -> Array:
-        start = Microdata.weights.func(self)
+    def _chances(self) -> Array:
+        start = super()._chances()
         if outside := int(np.any([m.cell < 0 for m in self._margins], axis=0).sum()):
             warnings.warn(
                 f"{outside} of {len(start)} respondents fall in no cell of a margin, "

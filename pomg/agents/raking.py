@@ -158,7 +158,7 @@ def apportion(weights: Array, margins: list[Margin], n: int) -> tuple[Array, Arr
         Margin(m.names, _rounded(m.target * n), c) for m, c in zip(margins, cells, strict=True)
     ]
     for _ in range(n - seats.sum()):  # to the cell that fills the most open quotas
-        open_ = sum((q.target > _totals(seats, q))[q.cell] for q in quotas)
+        open_ = np.sum([(q.target > _totals(seats, q))[q.cell] for q in quotas], axis=0)
         seats[np.lexsort((due - seats, open_, due > 0))[-1]] += 1
     return cell, seats
 

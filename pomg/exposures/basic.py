@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from pomg.exposures.posts import as_shown
 from pomg.kernel.api import Array, Component, Count, Exposure, Feed, PomgError, Rng, State, declared
 
 
@@ -26,7 +27,7 @@ class Among(Component):
         return declared(self.among, "hops")
 
     def reach(self, state: State, ids: Array, rng: Rng) -> Feed:
-        return self.among(state, ids, rng.branch("among"))
+        return as_shown(self, state, ids, self.among(state, ids, rng.branch("among")))
 
 
 class AtMost(Component):

@@ -6,22 +6,11 @@ import numpy as np
 
 from pomg.agents.priors import followers
 from pomg.exposures.basic import Among, AtMost, ByDistance
-from pomg.exposures.reach import Posts, shows
 from pomg.kernel.api import Array, Count, Feed, NonNegative, PomgError, Positive, Rng, State, Text
 from pomg.kernel.columns import table_of
 
 
-class Ranking(Among):
-    """A rule that ranks agents, or their posts in a scenario that shows posts."""
-
-    def reach(self, state: State, ids: Array, rng: Rng) -> Feed:
-        feed = super().reach(state, ids, rng)
-        if feed.table == "agents" and shows(state) == "posts":
-            return Posts().written_by(state, ids, feed)
-        return feed
-
-
-class Newest(AtMost, Ranking):
+class Newest(AtMost, Among):
     """The `k` newest posts within reach; without posts, the agents who acted most recently."""
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
@@ -36,7 +25,7 @@ class Newest(AtMost, Ranking):
         return feed.top(self.k, time, feed.draw(rng, "choice"), ranked=True)
 
 
-class Popular(AtMost, Ranking):
+class Popular(AtMost, Among):
     """The `k` within reach with the most followers; for posts, the most replies and reposts.
 
     Replies count from the round after they are written. `column` ranks by something else: one such

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from pomg.exposures.basic import Among, AtMost
+from pomg.exposures.basic import AtMost
 from pomg.kernel.api import Array, Component, Count, Feed, PomgError, Rng, State, declared
-from pomg.kernel.component import parts
 
 
 class Everyone(Component):
@@ -79,7 +78,7 @@ class Groups(Component):
 def _missing(values: Array) -> Array:
     if values.dtype == object:
         return values == ""
-    return np.isnan(values).any(axis=tuple(range(1, values.ndim)))
+    return np.asarray(np.isnan(values).any(axis=tuple(range(1, values.ndim))))
 
 
 class Partner(Component):
@@ -99,44 +98,4 @@ class Partner(Component):
         return state.partners(ids)
 
 
-class Posts(Among):
-    """The public posts of those within reach, from this round and the `rounds` before it.
-
-    A scenario whose feed holds posts declares `shows = "posts"`.
-    """
-
-    rounds: Count | None = 10
-
-    def check(self, state: State) -> None:
-        if shows(state) != "posts" and any(part is self for part in parts(state.env.exposure)):
-            raise PomgError(
-                f"The exposure rule posts needs a scenario whose feed holds posts, "
-                f"and that of {type(state.env).__name__} holds {shows(state)}.",
-                'Choose another rule, or declare shows = "posts" in the scenario.',
-            )
-
-    def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
-        feed = self.reach(state, ids, rng)
-        return self.written_by(state, ids, feed) if feed.table == "agents" else feed
-
-    def written_by(self, state: State, ids: Array, authors: Feed) -> Feed:
-        """The posts of a feed of agents, oldest first."""
-        since = 0 if self.rounds is None else state.round - self.rounds
-        rows = np.arange(state["posts.round"].searchsorted(since), state.size("posts"))
-        rows = rows[state["posts.to"][rows] < 0]
-        rows = rows[state["posts.author"][rows].argsort(kind="stable")]
-        bounds = state["posts.author"][rows].searchsorted(np.arange(state.size() + 1))
-        sources = authors.rows
-        each = Feed.ranges(state, sources, bounds[sources], bounds[sources + 1], rows, "posts")
-        feed = Feed.of(state, ids, authors.sum(each.count), each.rows, "posts")
-        return Feed.of(state, ids, feed.count, _sorted_within(feed), "posts")
-
-
-def _sorted_within(feed: Feed) -> Array:
-    rows = feed.rows
-    return rows[np.lexsort((rows, feed.spread(np.arange(len(feed)))))]
-
-
-def shows(state: State) -> str:
-    """The table that the scenario expects its `exposure` to point into."""
-    return str(declared(state.env, "shows", "agents"))
+from pomg.exposures.posts import Posts  # noqa

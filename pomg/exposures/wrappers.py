@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pomg.exposures.basic import Among, AtMost
-from pomg.exposures.reach import shows
+from pomg.exposures.posts import as_shown, shows
 from pomg.kernel.api import (
     Array,
     Choice,
@@ -59,6 +59,7 @@ class Mix(Component):
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
         feeds = [rule(state, ids, rng.branch(str(at))) for at, rule in enumerate(self.rules)]
+        feeds = [as_shown(self, state, ids, feed) for feed in feeds]
         if self.shares:
             drawn = rng.choice("rule", self.shares, ids)
             feeds = [feed.where(feed.spread(drawn == at)) for at, feed in enumerate(feeds)]
@@ -99,7 +100,8 @@ class Reserve(Among):
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
         feed = self.reach(state, ids, rng)
-        both = feed.then(self.other(state, ids, rng.branch("other")))
+        other = self.other(state, ids, rng.branch("other"))
+        both = feed.then(as_shown(self, state, ids, other))
         both = both.where(both.slot < both.spread(feed.count + self.k))
         reserved = both.slot >= both.spread(feed.count)
         place = np.lexsort((both.draw(rng, "stay") - reserved, both.spread(np.arange(len(ids)))))

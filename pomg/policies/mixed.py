@@ -135,7 +135,7 @@ class Mixed(Component):
     def measure(self, mind: Mind) -> dict[str, Any]:
         """Each policy's outcomes on its own agents; with its name in front if several have any."""
         measures = {n: m for n, p in self.named.items() if (m := declared(p, "measure"))}
-        outcomes = {}
+        outcomes: dict[str, Any] = {}
         for name, measure in measures.items():
             if (own := self.assigned(mind) == name).any():
                 found = measure(_part(name, mind, own))

@@ -104,7 +104,13 @@ def test_posts_are_those_of_the_neighbors_or_of_everyone(forum):
         assert lists(forum, "newest:k=4", [i]) == [list(theirs.index[::-1][:4])]
         others = posts.index[posts.author != i]
         assert lists(forum, "newest:k=4,among=everyone", [i]) == [list(others[::-1][:4])]
-        assert set(lists(forum, "sample:among=posts", [i])[0]) <= set(theirs.index)
+        [drawn] = lists(forum, "sample:k=2", [i])
+        assert len(drawn) == min(2, len(theirs)) and set(drawn) <= set(theirs.index)
+
+
+def test_a_rule_inside_posts_chooses_authors(forum):
+    [rows] = lists(forum, "posts:among=(popular:k=1,among=everyone)", [5])
+    assert rows == list(forum.posts.query("author == 33").index)
 
 
 def test_messages_are_in_no_feed():
@@ -166,7 +172,7 @@ def test_noise_is_normal_for_numbers_and_flips_choices(crowd):
 
 
 def test_noise_stays_in_range_and_shows_nothing_hidden(forum):
-    noisy = feed_of(forum, "noise:sd=5,among=posts")["stance"]
+    noisy = feed_of(forum, "noise:sd=5")["stance"]
     assert (noisy.min(), noisy.max()) == (0, 1)
     with pytest.raises(pomg.PomgError, match="shown column"):
         pomg.Sim(Still(population=people(age=[20, 30]), exposure="noise:column=age"))
@@ -202,4 +208,4 @@ def test_delay_shows_the_start_of_an_earlier_round(rule, expected):
 
 
 def test_delay_holds_back_posts(forum):
-    assert set(feed_of(forum, "delay:rounds=1,among=posts")["round"]) == {1, 2}
+    assert set(feed_of(forum, "delay:rounds=1")["round"]) == {1, 2}

@@ -9,6 +9,7 @@ import pomg
 from pomg.kernel import names
 from pomg.kernel.component import REQUIRED, declared, parameters, parts
 from pomg.kernel.spec import build, label
+from pomg.kernel.stack import Stack
 from tests.shelf.tools import Forum, feed_of, lists, people
 
 N = 16
@@ -30,8 +31,8 @@ NESTED = [
     "reserve:among=(dropout:among=popular),other=(biased:among=hops)",
     "mix:rules=[noise,newest,nobody],shares=[2,1,1]",
 ]
-ON_POSTS = ["newest", "popular", "popular:column=posts.stance", "sample:among=posts"]
-ON_POSTS += ["newest:among=(delay:among=posts)", "noise:among=(posts:among=hops)"]
+ON_POSTS = ["newest", "popular", "popular:column=posts.stance", "sample", "reserve", "cap"]
+ON_POSTS += ["newest:among=delay", "noise:among=(posts:among=hops)", NESTED[-1]]
 
 
 def agree(env, seed=0):
@@ -92,6 +93,15 @@ def test_each_exposure_gives_the_same_run_batched(exposure, equipped):
     env = pomg.make("opinion", scheduler="pairs", exposure=exposure, policy="voter", **equipped)
     sim = agree(env)
     assert (sim.history[0] == sim.outcomes) == (exposure == "nobody")
+
+
+@pytest.mark.parametrize(
+    "scheduler", [s for s in SCHEDULERS if declared(build("scheduler", s), "separable")]
+)
+def test_separable_schedulers_give_the_same_runs_stacked(scheduler):
+    env = pomg.make("opinion", scheduler=scheduler, n=N, rounds=3)
+    stacked = Stack([pomg.Sim(env, seed) for seed in range(3)]).finish()
+    assert [sim.digest for sim in stacked] == [pomg.run(env, seed=s).digest for s in range(3)]
 
 
 @pytest.mark.parametrize("exposure", ["posts", *ON_POSTS])

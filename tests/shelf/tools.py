@@ -81,7 +81,10 @@ def turns(scheduler, rounds=1, seed=0, **settings):
 
 def feed_of(sim, rule, ids=None):
     ids = sim.state.everyone if ids is None else np.array(ids)
-    return build("exposure", rule)(sim.state, ids, pomg.Rng(sim.state, ids, "feed/feed"))
+    rule = build("exposure", rule)
+    if isinstance(sim.env, Forum):  # there, a rule works on posts if it is the scenario's own
+        sim = sim.fork(exposure=rule)
+    return rule(sim.state, ids, pomg.Rng(sim.state, ids, "feed/feed"))
 
 
 def lists(sim, rule, ids=None):

@@ -1,0 +1,66 @@
+"""Feeds of posts, from feeds of their authors."""
+
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel.api import Array, Component, Count, Exposure, Feed, PomgError, Rng, State, declared
+from pomg.kernel.component import parts
+
+
+class Posts(Component):
+    """The public posts of those within reach, oldest first, from this round and `rounds` before.
+
+    A scenario whose feed holds posts declares `shows = "posts"`.
+    """
+
+    among: Exposure = "neighbors"
+    rounds: Count | None = 10
+
+    @property
+    def hops(self) -> Any:
+        return declared(self.among, "hops")
+
+    def check(self, state: State) -> None:
+        if shows(state) != "posts" and _holds(state.env.exposure, self):
+            raise PomgError(
+                "The exposure rule posts needs a scenario whose feed holds posts, "
+                f"and that of {type(state.env).__name__} holds {shows(state)}.",
+                'Choose another rule, or declare shows = "posts" in the scenario.',
+            )
+
+    def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
+        feed = self.among(state, ids, rng)
+        return _written_by(state, ids, feed, self.rounds) if feed.table == "agents" else feed
+
+
+def shows(state: State) -> str:
+    """The table that the scenario expects its `exposure` to point into."""
+    return str(declared(state.env, "shows", "agents"))
+
+
+def as_shown(rule: Any, state: State, ids: Array, feed: Feed) -> Feed:
+    """What `rule` is to work on: these agents' posts, if it helps to build a feed of posts."""
+    exposure = state.env.exposure
+    if shows(state) != "posts" or feed.table != "agents" or not _holds(exposure, rule):
+        return feed
+    if any(isinstance(part, Posts) and _holds(part, rule) for part in parts(exposure)):
+        return feed  # it chooses the authors
+    return _written_by(state, ids, feed, Posts.rounds)
+
+
+def _holds(whole: Any, rule: Any) -> bool:
+    return any(part is rule for part in parts(whole))
+
+
+def _written_by(state: State, ids: Array, authors: Feed, rounds: int | None) -> Feed:
+    since = 0 if rounds is None else state.round - rounds
+    rows = np.arange(state["posts.round"].searchsorted(since), state.size("posts"))
+    rows = rows[state["posts.to"][rows] < 0]
+    rows = rows[state["posts.author"][rows].argsort(kind="stable")]
+    bounds = state["posts.author"][rows].searchsorted(np.arange(state.size() + 1))
+    sources, size = authors.rows, max(state.size("posts"), 1)
+    each = Feed.ranges(state, sources, bounds[sources], bounds[sources + 1], rows, "posts")
+    counts = authors.sum(each.count).astype(np.int64)
+    in_order = np.sort(np.repeat(np.arange(len(ids)), counts) * size + each.rows) % size
+    return Feed.of(state, ids, counts, in_order, "posts")
