@@ -12,7 +12,7 @@ from pomg.cli import common
 from pomg.io.network import FORMATS, read_network
 from pomg.io.options import flag, spelled
 from pomg.io.reading import Reading
-from pomg.io.ties import NotANetwork, Options
+from pomg.io.ties import NotANetwork
 from pomg.kernel.errors import PomgError
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ _OPTIONS: dict[str, tuple[type, str]] = {
     "target": (str, "Its column of targets."),
     "weight": (str, "Its column of weights, an edge attribute, or none."),
     "time": (str, "Its column of times, or none."),
+    "zeros": (bool, "Whether a listed edge of weight 0 is a tie."),
     "header": (bool, "Whether a network's first row holds names of columns."),
     "nodes": (str, "A table of node attributes, or none to ignore the one beside the file."),
     "id": (str, "The column or node attribute that holds the ids."),
@@ -72,7 +73,7 @@ def read(file: Path, options: dict[str, Any]) -> "Reading | pd.DataFrame":
             with spelled(flag):
                 return read_network(file, **given)
         except NotANetwork as error:
-            if given.keys() & Options.__dataclass_fields__.keys() - {*_SHARED, "id"}:
+            if given.keys() - {*_SHARED, "id"}:
                 raise
             doubt = [
                 f"This is a table, as no columns name a tie's ends. Is it a network? {error.remedy}"

@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from pomg.io.export import write_network
     from pomg.io.network import read_network
     from pomg.io.reading import Reading
+    from pomg.io.record.questions import first_difference
+    from pomg.io.record.reader import Record, open_record
+    from pomg.io.record.recorder import Recorder, recording
     from pomg.io.table import read_table
     from pomg.io.write import replacing, write_table
 
@@ -18,15 +21,25 @@ _HOMES = {
     "Reading": "reading",
     "write_network": "export",
     "read_table": "table",
+    "first_difference": "record.questions",
+    "open_record": "record.reader",
+    "Record": "record.reader",
+    "Recorder": "record.recorder",
+    "recording": "record.recorder",
     "replacing": "write",
     "write_table": "write",
 }
 __all__ = [
     "Reading",
+    "Record",
+    "Recorder",
     "find_column",
+    "first_difference",
     "match_name",
+    "open_record",
     "read_network",
     "read_table",
+    "recording",
     "replacing",
     "write_network",
     "write_table",

@@ -87,8 +87,9 @@ def clean_id(value: object) -> str:
     text = str(value)
     if text.isascii() and text.isalnum():
         return text
-    form = "NFKC" if text.isdecimal() else "NFC"  # full-width digits are digits
-    text = unicodedata.normalize(form, text.strip()).replace("\xa0", " ")
+    # Full-width digits are digits.
+    text = unicodedata.normalize("NFKC" if text.isdecimal() else "NFC", text.strip())
+    text = text.replace("\xa0", " ")
     if whole := _WHOLE_WITH_POINT.fullmatch(text):
         return whole[1]
     if parts := _EXPONENT.fullmatch(text):

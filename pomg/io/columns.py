@@ -12,8 +12,8 @@ from pomg.io.layout import Layout
 from pomg.io.options import option, warn
 from pomg.kernel.errors import PomgError
 
-_TRUTHS = dict.fromkeys(["true", "yes", "wahr", "vrai", "verdadero"], True) | dict.fromkeys(
-    ["false", "no", "falsch", "faux", "falso"], False
+_TRUTHS = dict.fromkeys(["1", "true", "yes", "wahr", "vrai", "verdadero"], True) | dict.fromkeys(
+    ["0", "false", "no", "falsch", "faux", "falso"], False
 )
 _TIME = r"(?:[T ,]+\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])? ?(?:Z|UTC|[+-]\d\d:?\d\d)?)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"

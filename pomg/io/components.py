@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from pomg.io import options
+from pomg.io.ties import Options
 from pomg.kernel import notation
 from pomg.kernel.component import Component, PositiveCount, changed, settings
 from pomg.kernel.errors import PomgError
@@ -22,26 +23,14 @@ if TYPE_CHECKING:
     from pomg.io.reading import Reading
 
 
-class NetworkFile(Component):
+class NetworkFile(Options):
     """A network file in any format. The options are those of `pomg.io.read_network`."""
 
     path: File
-    directed: bool | None = None
-    symmetrize: bool = False
-    format: str | None = None
-    source: str | int | None = None
-    target: str | int | None = None
-    weight: str | int | None = "auto"  # none ignores the file's weights, and so with the next two
+    # A written `none` arrives as None, and means that the file's are ignored.
+    weight: str | int | None = "auto"
     time: str | int | None = "auto"
     nodes: File | Literal["auto", "none"] | None = "auto"
-    header: bool | None = None
-    id: str | None = None
-    ego: bool = False
-    sheet: str | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    dayfirst: bool | None = None
-    encoding: str | None = None
 
     def __call__(self, n: int, rng: object) -> Network:
         return self.reading.network

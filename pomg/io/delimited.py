@@ -23,10 +23,13 @@ _DATA_DICT = re.compile(r"(?m) \{(?:[^\n]*?'weight': (?:np\.\w+\()?([^,})\n]+))?
 def read_text(name: str, text: str, options: Options) -> Ties:
     konect, snap = _KONECT.match(text), _SNAP.search(text[:2000])
     if konect and options.format is None:
-        options = replace(options, format="konect")
+        options = options.replace(format="konect")
     if re.search(r"(?m)^\S+ \S+ \{.*\} *$", text[:2000]):  # networkx's default for edge data
         text = _DATA_DICT.sub(lambda found: f" {found[1] or 1}", text)
-        options = replace(options, weight=options.weight or 3, separator=" ")
+        options = options.replace(weight=options.weight or 3, separator=" ")
+    arrow = _arrow(text)
+    if arrow:
+        text = re.sub(rf"(?<! ) *{arrow} *", "\t", text)
     separator, text = find_separator(text, options.separator)
     text = _without_comments(name, text, separator)
     if options.format == "konect":
@@ -38,10 +41,22 @@ def read_text(name: str, text: str, options: Options) -> Ties:
         ties = _as_konect(name, ties, konect[1])
     elif snap:
         ties.arcs = not snap[1]
+    elif arrow:
+        ties.arcs = arrow == "->"
     return ties
 
 
+def _arrow(text: str) -> str | None:
+    """The mark between the ends, if ties are drawn as in `a -> b` or `a -- b`."""
+    lines = [line for line in text[:5000].split("\n")[:20] if line.strip() and line[0] not in "#%"]
+    if not lines or any(mark in line for line in lines for mark in ",;\t"):
+        return None
+    return next((a for a in ("<->", "->", "--", " - ") if all(a in line for line in lines)), None)
+
+
 def read_grid(grid: Grid, options: Options) -> Ties:
+    while not any(row.cells[0].strip() for row in grid.rows):  # an empty column on the left
+        grid.rows = [row._replace(cells=row.cells[1:]) for row in grid.rows]
     kind = options.format
     if kind is None and options.source is None and find_header(grid, options) is None:
         kind = matrix.matrix_format(grid, options)
@@ -60,21 +75,26 @@ def read_grid(grid: Grid, options: Options) -> Ties:
 
 def _read_large(name: str, text: str, separator: str, options: Options) -> Ties | None:
     """A large edge list, laid out like its first lines. None if it is anything else."""
-    start = len(text) - len(text.lstrip("\n"))
-    head = text[: text.rfind("\n", 0, start + (1 << 18))]
-    if options.format not in (None, "edgelist", "konect") or head.count("\n") - start < 2 * SAMPLE:
+    import pyarrow as pa
+
+    from pomg.io.large import arrow_columns
+
+    head = text[: text.rfind("\n", 0, 1 << 18)]
+    if options.format not in (None, "edgelist", "konect") or len(head.split()) < SAMPLE:
         return None
     sample = split(name, head, separator, most=head.count("\n"))
     assumed: list[str] = []
-    if len(sample.rows) < SAMPLE or len(sample.rows[-1].cells) > 50:
+    if len(sample.rows) < SAMPLE or len(sample.rows[-1].cells) > 50 or not sample.rows[-1].cells[0]:
         return None
     if options.format is None and matrix.matrix_format(sample, options):
         return None
     roles = find_roles(sample, options, assumed)
-    columns = edgelist.arrow_columns(text, sample, roles)
+    columns = arrow_columns(text, sample, roles)
     if columns is None:
         return None
     ties = edgelist.to_ties(columns, roles, options, "edge list")
+    del columns
+    pa.default_memory_pool().release_unused()  # before the graph is built, which is the peak
     ties.assumed[:0] = assumed
     ties.understood.insert(0, f"The text is {sample.dialect}.")
     return ties

@@ -1,24 +1,18 @@
-"""Edge lists. A small one needs only NumPy; a large one is cut into columns by Arrow."""
+"""Edge lists: from columns of cells to ids, ties, weights and times."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pomg.io import cells
-from pomg.io.grid import Grid, Row, single_spaced, too_many_cells
+from pomg.io.grid import Grid, Row, too_many_cells
 from pomg.io.layout import under_header, without_footnotes
 from pomg.io.options import option, warn
 from pomg.io.roles import DIRECTIONS, Roles
 from pomg.io.ties import Options, Ties, attribute, typed
 from pomg.kernel.errors import PomgError
-from pomg.kernel.limits import check_limit
-
-if TYPE_CHECKING:
-    import pyarrow as pa
 
 
 @dataclass
@@ -83,62 +77,6 @@ def _check_widths(grid: Grid, rows: list[Row], roles: Roles) -> None:
             raise PomgError(error.cause, error.remedy + adjacency)
 
 
-def arrow_columns(text: str, sample: Grid, roles: Roles) -> Columns | None:
-    """The columns of a large, regular file, or None if it needs the careful reader."""
-    import pyarrow as pa
-    from pyarrow import csv
-
-    check_limit("edges", text.count("\n"), sample.name)
-    first, last = sample.rows[roles.start], text.rstrip("\n").rpartition("\n")[2]
-    header = text.split("\n", first.line)[first.line - 2] if roles.names else None
-    if re.search(r"(?i)total|sum|gesamt|totaa?l", last) or (header and text.count(header) > 1):
-        return None
-    names = [str(k) for k in range(len(first.cells))]
-    if len(names) < max(len(roles.names), roles.target + 1, roles.source + 1):
-        return None
-    try:
-        table = csv.read_csv(
-            pa.py_buffer((single_spaced(text) if sample.separator == " " else text).encode()),
-            csv.ReadOptions(skip_rows=first.line - 1, column_names=names),
-            csv.ParseOptions(delimiter=sample.separator),
-            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowException:
-        return None
-    if '"' in text and _has_stray_quotes(table):
-        return None
-
-    def coded(*positions: int) -> Coded:
-        chunks = [chunk for k in positions for chunk in table.column(k).chunks]
-        encoded = pa.chunked_array(chunks, pa.string()).dictionary_encode()
-        codes = np.concatenate([chunk.indices.to_numpy() for chunk in encoded.chunks])
-        return Coded(encoded.chunks[-1].dictionary.to_pylist(), codes)
-
-    def floats(position: int) -> np.ndarray | None:
-        try:
-            values = table.column(position).cast(pa.float64()).to_numpy()
-        except pa.ArrowException:
-            return None
-        # After semicolons, 1.234 may be a thousand and more.
-        return values if sample.separator != ";" and np.isfinite(values).all() else None
-
-    def at(row: int) -> str:
-        lines = re.finditer(r"(?m)^.", text)
-        skipped = sum(map(bool, text.split("\n", first.line)[: first.line - 1]))
-        found = next(line for k, line in enumerate(lines) if k == skipped + row)
-        line = text.count("\n", 0, found.start()) + 1
-        return f"{sample.name}, line {line}"
-
-    return Columns(table.num_rows, coded, at, sample.separator, floats)
-
-
-def _has_stray_quotes(table: "pa.Table") -> bool:
-    """Arrow keeps quotes that follow a space, and lets an open one run over lines."""
-    import pyarrow.compute as pc
-
-    return any(pc.any(pc.match_substring_regex(c, '^ +"|\n')).as_py() for c in table.columns)
-
-
 def to_ties(columns: Columns, roles: Roles, options: Options, format: str) -> Ties:
     ids, ends = _people(columns, roles)
     a, b = ends[: columns.size], ends[columns.size :]
@@ -153,6 +91,8 @@ def to_ties(columns: Columns, roles: Roles, options: Options, format: str) -> Ti
             "in all). Anyone named there is kept."
         )
         ties.sources, ties.targets = a[complete], b[complete]
+    if not roles.names and options.header is None:
+        _refuse_counts(ties, columns)
     if roles.weight is not None:
         ties.weights = _numbers(columns, roles.weight, complete, options, "weight")
     if roles.time is not None:
@@ -173,16 +113,31 @@ def to_ties(columns: Columns, roles: Roles, options: Options, format: str) -> Ti
     return ties
 
 
+def _refuse_counts(ties: Ties, columns: Columns) -> None:
+    """Some programs put the numbers of nodes and edges first, which looks just like a tie."""
+    nodes, edges = ties.ids[ties.sources[0]], ties.ids[ties.targets[0]]
+    if columns.size < 6 or edges != str(columns.size - 1) or not nodes.isdecimal():
+        return
+    alone = not (ties.targets[0] in ties.targets[1:] or ties.targets[0] in ties.sources)
+    if alone and len(ties.ids) - 2 <= float(nodes) <= 2 * len(ties.ids):
+        raise PomgError(
+            f"{columns.at(0)}, may be a tie, or the counts of {nodes} nodes and {edges} edges.",
+            f"If it gives those counts, pass {option('header', True)}; if it is a tie, pass "
+            f"{option('header', False)}.",
+        )
+
+
 def _people(columns: Columns, roles: Roles) -> tuple[list[str], np.ndarray]:
     """The distinct ids, and each source's and then each target's position, or -1 if empty."""
     ends = columns.coded(roles.source, roles.target)
-    if all(map(str.isdigit, ends.values)):
+    if all(map(str.isdigit, ends.values)) and all(map(str.isascii, ends.values)):
         return ends.values, ends.codes
     rows: dict[str, int] = {}
     positions = []
     for k, value in enumerate(ends.values):
         try:
-            key = cells.clean_id(cells.unguard(value))
+            plain = value.isascii() and value.isidentifier()
+            key = value if plain else cells.clean_id(cells.unguard(value))
         except PomgError as error:
             where = columns.at(ends.first(k) % columns.size)
             raise PomgError(f"{where}: {error.cause}", error.remedy) from None
@@ -190,7 +145,7 @@ def _people(columns: Columns, roles: Roles) -> tuple[list[str], np.ndarray]:
     if doubt := _doubtful(list(rows)):
         where = columns.at(ends.first(positions.index(rows[doubt[0]])) % columns.size)
         warn(f"{where}: {doubt[0]!r} was read as a person of its own, {doubt[1]}.")
-    return list(rows), np.array(positions, dtype=np.int64)[ends.codes]
+    return list(rows), np.array(positions, dtype=np.int32)[ends.codes]
 
 
 def _doubtful(ids: list[str]) -> tuple[str, str] | None:
@@ -199,7 +154,7 @@ def _doubtful(ids: list[str]) -> tuple[str, str] | None:
     if words and (len(words) <= len(ids) / 8 or all(map(cells.is_gap, words))):
         return words[0], "though the other ids are numbers. If no one was named, empty the cell"
     seen: dict[str, str] = {}
-    for key in words:
+    for key in words if len(words) <= 100_000 else ():  # no one types more by hand
         plain = " ".join(unicodedata.normalize("NFKC", key).casefold().split()).rstrip(".")
         if seen.setdefault(plain, key) != key:
             return key, f"apart from {seen[plain]!r}. If they are one, spell them alike"

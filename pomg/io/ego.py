@@ -46,9 +46,9 @@ def read_egos(files: list[Path], options: Options) -> Ties:
     rows = {key: k for k, key in enumerate(dict.fromkeys(key for pair in pairs for key in pair))}
     ends = np.array([[rows[a], rows[b]] for a, b in pairs], dtype=np.int64).reshape(-1, 2)
     ties = Ties("SNAP ego network", list(rows), ends[:, 0], ends[:, 1])
-    for name, people in members.items():
+    for name, holders in members.items():
         ties.attributes[name] = np.zeros(len(rows), dtype=np.int8)
-        ties.attributes[name][[rows[key] for key in people if key in rows]] = 1
+        ties.attributes[name][[rows[key] for key in holders if key in rows]] = 1
     ties.understood.append(f"The egos are {', '.join(path.stem for path in files[:10])}.")
     if not options.ego:
         ties.assumed.append(

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pomg.io.cells import is_number
 from pomg.io.options import option
@@ -99,7 +99,7 @@ def _decimal_commas_only(lines: list[str], best: str, space_share: float) -> boo
     return best == "," and space_share >= 1 and all(map(pattern.fullmatch, with_commas))
 
 
-def _reader(lines: io.StringIO, separator: str, strict: bool = False) -> "csv._reader":
+def _reader(lines: io.StringIO, separator: str, strict: bool = False) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
@@ -109,8 +109,9 @@ def single_spaced(text: str) -> str:
     text = text.replace("\t", " ")
     while "  " in text and '"' not in text:
         text = text.replace("  ", " ")
-    while " \n" in text:
-        text = "\n".join(line.rstrip(" ") for line in text.split("\n"))
+    if "  \n" in text:
+        text = re.sub(r"(?<! ) +\n", "\n", text)
+    text = text.replace(" \n", "\n")
     return text.replace("\n ", "\n").strip(" ")
 
 

@@ -36,6 +36,11 @@ def find_table(grid: Grid, wanted: list[str], header: int | None, table: int | N
     if table is not None and not 1 <= table <= len(parts):
         raise PomgError(f"{grid.name} has no table {table}.", f"Choose from 1 to {len(parts)}.")
     head, *rows = parts[(table or 1) - 1]
+    if header is None and all(is_number(cell.strip()) for cell in head.cells if cell.strip()):
+        raise PomgError(
+            f"{grid.at(head)}, has only numbers where the names of columns should be.",
+            f"Add a header, or if this is one, pass {option('header', head.line)}.",
+        )
     if head is not grid.rows[0]:
         grid.notes.append(f"The header is in row {head.line}; what is above it was skipped.")
     return under_header(grid, head, rows)
@@ -45,6 +50,7 @@ def under_header(grid: Grid, head: Row, rows: list[Row]) -> Layout:
     """The data among the `rows` below a header."""
     names = header_names(head)
     rows = [row for row in rows if row.cells != head.cells]  # files pasted end to end
+    rows = [row for row in rows if len(row.cells) >= len(names) or row.cells[0][:2] != "# "]
     rows = without_footnotes(grid, rows, head.filled)
     one_more = {len(row.cells) for row in rows} == {len(names) + 1}
     if one_more and grid.separator != "," and any(row.cells[-1].strip() for row in rows):
@@ -102,16 +108,18 @@ def _starts_table(pair: list[Row], previous: list[Row], titles: int) -> bool:
         return False
     if pair[0].cells == previous[0].cells:
         return titles > 0
-    return pair[0].filled > 1 and heads(*pair) and heads(pair[0], previous[-1])
+    # One word among numbers, after an empty row, is more likely a slip than a header.
+    announced = titles > 0 or pair[0].cells[0] == previous[0].cells[0]
+    least = 1 if announced else 2
+    return pair[0].filled > 1 and heads(*pair, least) and heads(pair[0], previous[-1], least)
 
 
-def heads(row: Row, below: Row) -> bool:
+def heads(row: Row, below: Row, least: int = 1) -> bool:
     """Whether `row` has no numbers, and words where the row below has numbers."""
     cells = [cell.strip() for cell in row.cells]
     pairs = zip(cells, below.cells, strict=False)
-    return not any(map(is_number, cells)) and any(
-        not is_gap(cell) and is_number(under.strip()) for cell, under in pairs
-    )
+    words = sum(not is_gap(cell) and is_number(under.strip()) for cell, under in pairs)
+    return words >= least and not any(map(is_number, cells))
 
 
 def header_position(rows: list[Row], wanted: list[str]) -> int:

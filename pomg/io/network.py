@@ -1,7 +1,6 @@
 """The one reader of networks: it tells the format by content, and hands over to its parser."""
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +36,7 @@ def read_network(source: object, /, **options: Any) -> Reading:
         format: `edgelist`, `adjlist`, `matrix`, `two-mode` or `konect`, for rows of cells.
         source, target, weight, time: Columns of an edge list, by name or by number from 1.
             `weight` also names an edge attribute, and `weight="none"` ignores weights.
+        zeros: Whether a listed edge of weight 0 is a tie; it is, with a warning, unless told.
         header: Whether the first row holds names of columns.
         nodes: A table of node attributes, or `"none"` to ignore the one beside the file.
         id: The column of ids in that table, or the node attribute that becomes the id.
@@ -44,8 +44,6 @@ def read_network(source: object, /, **options: Any) -> Reading:
         sheet: The sheet of a workbook, or the matrix of a DL file.
         separator, decimal, dayfirst, encoding: As for `read_table`.
     """
-    for name in options.keys() - Options.__dataclass_fields__.keys():
-        raise unknown("option", name, Options.__dataclass_fields__)
     settings = Options(**options)
     if settings.format not in (None, *FORMATS):
         raise unknown("format", settings.format, FORMATS)
@@ -101,7 +99,7 @@ def _from_path(path: Path, options: Options) -> Ties:
     except NotANetwork:
         if edges is None:
             raise
-        ties = _from_path(edges, replace(options, nodes=path))
+        ties = _from_path(edges, options.replace(nodes=path))
         ties.understood.append(f"The ties are from {edges.name}.")
         return ties
     if options.nodes is not None:
@@ -180,7 +178,7 @@ def _from_text(file: File, text: str, options: Options) -> Ties:
             from pomg.io.delimited import read_text as read
 
             if file.suffix == ".adjlist" and options.format is None:
-                options = replace(options, format="adjlist")
+                options = options.replace(format="adjlist")
             if re.match(r"(?i)nodedef>|\*node data|(strict )?(di)?graph\b.*\{", head):
                 raise PomgError(f"{file.name} is GDF, VNA or DOT.", "Export GraphML or GEXF.")
     return read(file.name, text, options)

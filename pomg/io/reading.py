@@ -47,6 +47,7 @@ def assemble(ties: Ties, options: Options, name: str) -> Reading:
         raise PomgError(f"{name} has no nodes.", "Check that it was exported with its data.")
     check_limit("agents", size, name)
     check_limit("edges", len(ties.sources), name)
+    _settle_zeros(ties, options, name)
     a, b, weights = ties.sources, ties.targets, ties.weights
     if weights is not None and (weights == 1).all():
         weights = None
@@ -82,6 +83,23 @@ def assemble(ties: Ties, options: Options, name: str) -> Reading:
         understood=tuple(ties.understood),
         assumed=tuple(ties.assumed),
     )
+
+
+def _settle_zeros(ties: Ties, options: Options, name: str) -> None:
+    """A list of all pairs, as R makes of a matrix, has 0 for each that is not tied."""
+    if ties.weights is None or options.zeros or (kept := ties.weights != 0).all():
+        return
+    count = int((~kept).sum())
+    if options.zeros is None:
+        warn(
+            f"{name} lists {count} edges of weight 0, which were kept as ties. Say whether they "
+            f"are with {option('zeros', False, True)}."
+        )
+        return
+    ties.understood.append(f"Entries of weight 0, which are no ties: {count:,}.")
+    for column in ("sources", "targets", "weights", "times", "arcs"):
+        if isinstance(values := getattr(ties, column), np.ndarray):
+            setattr(ties, column, values[kept])
 
 
 def _direction(ties: Ties, options: Options, name: str) -> bool:

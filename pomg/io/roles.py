@@ -1,5 +1,6 @@
 """Which column of an edge list is the source, the target, the weight and the time."""
 
+import re
 from dataclasses import dataclass, field, replace
 
 from pomg.io.cells import find_column, fold, is_gap, is_number, number
@@ -83,6 +84,10 @@ def find_roles(grid: Grid, options: Options, assumed: list[str]) -> Roles:
         start = header_position(grid.rows, [])
         if start + 1 == len(grid.rows) or not heads(*grid.rows[start : start + 2]):
             start = _first_row(grid)
+        if _is_title(grid.rows[start], grid.rows[start + 1 : start + SAMPLE], grid.separator):
+            start += 1
+        if start:
+            assumed.append(f"What stands above line {grid.rows[start].line} is a title.")
         if _unknown_header(grid, start, options, assumed):
             position = start
         else:
@@ -157,6 +162,15 @@ def _numeric(rows: list[list[str]], k: int) -> bool:
     return bool(cells) and all(map(is_number, cells))
 
 
+def _is_title(row: Row, below: list[Row], separator: str) -> bool:
+    """Whether a row is a sentence above numbers, and too wide or too narrow to head them."""
+    words = " ".join(row.cells).split()
+    if len(words) < 2 or is_number(words[0]) or not _numeric([r.cells for r in below], 0):
+        return False
+    width = max(other.filled for other in below)
+    return row.filled == 1 < width or (separator == " " and row.filled > width)
+
+
 def _first_row(grid: Grid) -> int:
     """The first row after a title or export details, which an empty row sets apart."""
     rows = grid.rows[:SAMPLE]
@@ -209,7 +223,7 @@ def _unnamed(grid: Grid, start: int, options: Options, assumed: list[str]) -> Ro
     numeric = [k for k in range(2, width) if _numeric(rows, k)]
     if options.format == "konect":
         return Roles(weight=2 if 2 in numeric else None, time=3 if 3 in numeric else None)
-    times = [k for k in numeric if all(_is_unix_time(cell) for cell in _cells(rows, k))]
+    times = [k for k in range(2, width) if (cells := _cells(rows, k)) and all(map(_is_time, cells))]
     weights = [k for k in numeric if k not in times]
     if len(weights) > 1 and options.weight is None and options.time is None:
         raise PomgError(
@@ -226,28 +240,31 @@ def _unnamed(grid: Grid, start: int, options: Options, assumed: list[str]) -> Ro
     if roles.time is not None and options.time is None and options.weight is None:
         column = roles.time + 1
         assumed.append(f"Column {column} is a time; {option('weight', column)} makes it a weight.")
-    if unused := [k for k in range(2, width) if k not in numeric and _cells(rows, k)]:
-        _refuse_half_numbers(grid, grid.rows[start : start + SAMPLE], unused[0], options)
-        warn(
-            f"{grid.name}: column {unused[0] + 1} holds words and was not used. If names have "
-            f"spaces, quote them; if a line lists several ties, pass {option('format', 'adjlist')}."
-        )
+    unused = [k for k in range(2, width) if k not in numeric + times and _cells(rows, k)]
+    if unused and options.weight is None:
+        _check_words(grid, grid.rows[start : start + SAMPLE], unused[0])
     return roles
 
 
-def _refuse_half_numbers(grid: Grid, rows: list[Row], k: int, options: Options) -> None:
-    """A column of weights with a typo must not pass for a column of words."""
+def _check_words(grid: Grid, rows: list[Row], k: int) -> None:
+    """Words after a tie may be a label, but also a typo, the rest of a name or more ties."""
     rows = [row for row in rows if _cells([row.cells], k)]
     words = [row for row in rows if not is_number(row.cells[k].strip())]
-    if options.weight is None and len(words) <= len(rows) / 2:
+    ignore = f"ignore the column with {option('weight', 'none')}"
+    if len(words) <= len(rows) / 2:
         raise PomgError(
             f"{grid.at(words[0])}: the weight {words[0].cells[k]!r} is not a number.",
-            f"Correct it, or ignore the column with {option('weight', 'none')}.",
+            f"Correct it, or {ignore}.",
         )
+    cause = f"{grid.at(words[0])}, has the word {words[0].cells[k]!r} after its tie."
+    several = f"If a line lists several ties, pass {option('format', 'adjlist')}."
+    if grid.separator == " ":
+        raise PomgError(cause, f"Put quotes around names with spaces, or {ignore}. {several}")
+    warn(f"{cause} That column was not used. {several}")
 
 
-def _is_unix_time(cell: str) -> bool:
-    return _UNIX_1990 < float(number(cell) or 0) < 1e19
+def _is_time(cell: str) -> bool:
+    return bool(re.match(r"\d{4}-\d\d-\d\d", cell)) or _UNIX_1990 < float(number(cell) or 0) < 1e19
 
 
 def _time_comes_first(grid: Grid, rows: list[list[str]]) -> bool:
@@ -293,8 +310,8 @@ def _chosen(roles: Roles, width: int, options: Options) -> Roles:
         ends = named_ends(roles.names) or ((0, 1) if width == 2 else ())
         others = [k for k in ends if k != chosen["source"]]
         chosen["target"] = others[-1] if others else chosen["source"] + 1
-    freed = {r: None for r in ("weight", "time") if getattr(roles, r) in chosen.values()}
-    roles = replace(roles, **freed | chosen)
+    freed: dict = {r: None for r in ("weight", "time") if getattr(roles, r) in chosen.values()}
+    roles = replace(roles, **(freed | chosen))
     if roles.source == roles.target or roles.target >= max(width, 2):
         raise PomgError(
             "Source and target must be two different columns.",

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from pomg.io.cells import GAPS, clean_id, is_gap, number
+from pomg.kernel.component import Component
 from pomg.kernel.errors import PomgError
 from pomg.kernel.limits import check_limit
 
@@ -16,9 +18,8 @@ class NotANetwork(PomgError):
     """A table in which no column names the ends of ties."""
 
 
-@dataclass(frozen=True)
-class Options:
-    """What the user said about a file; `read_network` explains each."""
+class Options(Component):
+    """What the user said about a network file; `read_network` explains each."""
 
     directed: bool | None = None
     symmetrize: bool = False
@@ -27,8 +28,9 @@ class Options:
     target: str | int | None = None
     weight: str | int | None = None
     time: str | int | None = None
+    zeros: bool | None = None
     header: bool | None = None
-    nodes: object = None
+    nodes: Any = None
     id: str | None = None
     ego: bool = False
     sheet: str | None = None

@@ -82,8 +82,9 @@ def _write_text(frame: "pd.DataFrame", path: Path, separator: str) -> None:
     # Where Excel splits at semicolons, quotes keep it from finding a formula inside a cell.
     risky = any(mark in "".join(cells) for cells in [names, *columns] for mark in (";", "\t", "|"))
     with path.open("w", encoding="utf-8" if plain else "utf-8-sig", newline="") as stream:
-        quoting = csv.QUOTE_ALL if risky else csv.QUOTE_MINIMAL
-        writer = csv.writer(stream, delimiter=separator, quoting=quoting)
+        writer = csv.writer(
+            stream, delimiter=separator, quoting=csv.QUOTE_ALL if risky else csv.QUOTE_MINIMAL
+        )
         writer.writerow(names)
         # A row of empty cells would be skipped as an empty row.
         writer.writerows(

@@ -27,6 +27,10 @@ NODES = '<node id="a"/><node id="b"/><node id="c"/>'
         "1.0,2\n2,3.0\n3,4\n2,1",
         "1.000000000000000000e+00 2.000000000000000000e+00\n2 3\n3 4",
         "Friendships\n\n1;2\n2;3\n3;4",
+        "Our network of friends\n1 2\n2 3\n3 4",
+        ",1,2\n,2,3\n,3,4",
+        "1 -- 2\n2 -- 3\n3--4",
+        "1,2,2020-01-01\n2,3,2020-01-02\n3,4,2020-01-02",
         "Pupil,Friend\n1,2\n2,3\n3,4",
         '"","from","to"\n"1",1,2\n"2",2,3\n"3",3,4',
         '"from" "to"\n"7" 1 2\n"8" 2 3\n"9" 3 4',
@@ -132,6 +136,8 @@ def test_the_two_sides_of_a_bipartite_konect_file_are_different_nodes(saved):
     [
         ("0 1 2\n1 0 3\n2 3 0", "format=", {"format": "matrix"}, {"12": 1, "13": 2, "23": 3}),
         ("1 2 3\n2 4\n3\n4 1", "format='adjlist'", {"format": "adjlist"}, "12 13 24 14"),
+        ("4 5\n1 2\n1 3\n1 4\n2 3\n2 4", "header=True", {"header": True}, "12 13 14 23 24"),
+        ("a b kin\nb c work", "weight='none'", {"weight": "none"}, "ab bc"),
         ("1 2 5 7\n2 3 6 8", "weight=3", {"weight": 4}, {"12": 7, "23": 8}),
         ("p,q,r,s\n1,2,3,4", "source='p'", {"source": "R", "target": 4}, "34"),
         ("pupil,friend\n" + "a,b\nb,c\n" * 5, "header=True", {"header": True}, "ab bc"),
@@ -190,6 +196,14 @@ def test_damage_is_refused_with_its_place(saved, text, cause):
 def test_likely_slips_are_reported(saved, text, warning, nodes):
     with pytest.warns(PomgWarning, match=warning):
         assert read_network(saved(text)).nodes == nodes
+
+
+def test_a_weight_of_zero_is_a_tie_unless_told(saved):
+    path = saved("from,to,value\na,b,1\na,c,0")
+    with pytest.warns(PomgWarning, match="1 edges of weight 0.*zeros=False"):
+        assert read_network(path).edges == 2
+    reading = read_network(path, zeros=False)
+    assert (ties(reading.network), reading.isolates) == ({("a", "b"): 1}, 1)
 
 
 def test_hashtags_are_names(saved):

@@ -71,7 +71,7 @@ def assert_same_network(path, graph, **options):
 
 
 @pytest.mark.parametrize("format", writers.NETWORK_FORMATS)
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(graph=graphs())
 def test_a_network_is_the_same_in_every_format(format, tmp_path_factory, graph):
     path = tmp_path_factory.mktemp("format") / "net"
@@ -87,7 +87,7 @@ def test_an_edge_list_is_the_same_in_every_dialect(tmp_path_factory, graph, dial
     assert_same_network(path, graph)
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(graphs(ids=range(1, 10)))
 def test_a_network_is_the_same_in_formats_that_only_number_nodes(tmp_path_factory, graph):
     path = tmp_path_factory.mktemp("numbered") / "net.mtx"

@@ -159,6 +159,7 @@ def test_other_encodings_are_asked_for_and_not_guessed(saved):
         ("id,x\n1.23457E+17,1", "line 2, column 'id'.*lost digits"),
         ("id,x\na,1\nb,2,5\nc,3", "line 3, has 3 cells"),
         ('id,x\na,"5 inch\nb,2\nc,3', "line 2, opens a quote"),
+        ("1,0.5\n2,0.7", "line 1, has only numbers"),
         ("id,x,x\na,1,2", "2 columns called 'x'"),
         ("Id,ID \na,b", "Both 'Id' and 'ID'"),
         (b"\x1f\x8b\x08\x00cut off", "Cannot unpack"),
