@@ -17,12 +17,22 @@ from pomg.kernel.api import (
     Rng,
     State,
 )
+from pomg.kernel.component import declared, parts, settings
+from pomg.kernel.spec import label
 
 
 class Drawn(Event):
     """An event that draws. Two of a kind in one round share their luck, unless `draw` differs."""
 
     draw: str = ""
+
+    def check(self, state: State) -> None:
+        for rule in parts(settings(self).get("to")):
+            if declared(rule, "columns"):
+                raise PomgError(
+                    f"An event cannot use {label(rule)}, which keeps columns of its own.",
+                    "Choose another rule for `to`.",
+                )
 
     def luck(self, state: State, ids: Array) -> Rng:
         return Rng(state, ids, f"event/{type(self).__name__}/{self.draw}")
@@ -88,6 +98,7 @@ class TieEvent(Drawn):
         return self.shown(self.to, state, self.choose(self.who, state))
 
     def check(self, state: State) -> None:
+        super().check(state)
         state.rows_of(name for tie in self.ties or () for name in tie)
 
 

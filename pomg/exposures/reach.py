@@ -96,6 +96,3 @@ class Partner(Component):
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
         return state.partners(ids)
-
-
-from pomg.exposures.posts import Posts  # noqa

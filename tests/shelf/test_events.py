@@ -67,6 +67,7 @@ def test_news_can_wait_for_a_condition():
         ("news:round=9", "no text"),
         ("news:round=9,text=Hi,audience=(community:column=town)", "needs the column 'town'"),
         ("link:round=9,to=(groups:column=town)", "needs the column 'town'"),
+        ("join:round=9,to=delay", "keeps columns"),
         ("unlink:round=9,ties=[[0,777]]", "777"),
     ],
 )
