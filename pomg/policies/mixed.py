@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import PlainValidator
 
 from pomg.agents.priors import as_text, equal
+from pomg.kernel.actions import merge
 from pomg.kernel.api import (
     Array,
     Choice,
@@ -16,7 +17,6 @@ from pomg.kernel.api import (
     Mind,
     NonNegative,
     Observation,
-    PerSource,
     PomgError,
     PomgWarning,
     Rng,
@@ -27,7 +27,7 @@ from pomg.kernel.api import (
 )
 from pomg.kernel.component import parts
 from pomg.kernel.errors import unknown
-from pomg.kernel.kinds import Kind, shaped
+from pomg.kernel.kinds import Kind
 from pomg.kernel.minds import as_mind, check
 from pomg.kernel.spec import label
 
@@ -124,12 +124,12 @@ class Mixed(Component):
             if declared(policy, "initial") is None:
                 given = policy(obs.take(own), rng.take(own))
             else:
-                before = _part(name, mind, own)
+                before = part_of(name, mind, own)
                 given, after = policy(obs.take(own), before, rng.take(own))
                 check(before, int(own.sum()), after or {})
                 for key, values in _prefixed(name, after or {}).items():
                     changed.setdefault(key, mind[key].copy())[own] = values
-            _merge(actions, given, obs, own, name)
+            merge(actions, given, obs, own, name)
         return actions, changed
 
     def measure(self, mind: Mind) -> dict[str, Any]:
@@ -138,7 +138,7 @@ class Mixed(Component):
         outcomes: dict[str, Any] = {}
         for name, measure in measures.items():
             if (own := self.assigned(mind) == name).any():
-                found = measure(_part(name, mind, own))
+                found = measure(part_of(name, mind, own))
                 outcomes.update(_prefixed(name, found) if len(measures) > 1 else found)
         return outcomes
 
@@ -164,36 +164,7 @@ def _prefixed(name: str, entries: Mapping[str, Any]) -> dict[str, Any]:
     return {f"{name}/{key}": values for key, values in entries.items()}
 
 
-def _part(name: str, mind: Mind, own: Array) -> Mind:
+def part_of(name: str, mind: Mind, own: Array) -> Mind:
+    """The mind that the policy `name` keeps for the agents `own`."""
     prefix = f"{name}/"
     return {k.removeprefix(prefix): v[own] for k, v in mind.items() if k.startswith(prefix)}
-
-
-def _merge(actions: dict[str, Any], given: Any, obs: Observation, own: Array, who: str) -> None:
-    """Write one policy's answer into the rows `own` of the batch's. The kernel judges it."""
-    if not isinstance(given, Mapping):
-        raise PomgError(
-            f"The policy {who} returned {type(given).__name__}, not a dict of actions.",
-            "Return an array for each action. A policy with a mind needs an `initial` too.",
-        )
-    all_failed = np.all(np.asarray(given.get("failure", "")) != "")
-    for name, kind in {**obs.actions, "failure": Text()}.items():
-        rows = obs.seen(kind.feed).spread(own) if isinstance(kind, PerSource) else own
-        if name in given:
-            values = shaped(kind, given[name], int(rows.sum()), f"The action {name!r} of {who}")
-            whole = actions.get(name, kind.blank(len(rows)))
-            actions[name] = whole.astype(np.result_type(whole, values))
-            actions[name][rows] = values
-        elif not kind.optional and not all_failed:
-            raise PomgError(
-                f"The policy {who} gave no {name!r}, which the stage {obs.stage!r} asks for.",
-                f"Return {kind} under that name, or choose a policy made for this scenario.",
-            )
-    for name, note in given.get("notes", {}).items():
-        values = np.asarray(note)
-        empty, dtype = (np.nan, np.float64) if values.dtype.kind in "biuf" else ("", object)
-        name = f"{who}/policy" if name == "policy" else name  # a mix within a mix
-        blank = np.full((len(obs), *values.shape[1:]), empty, dtype)
-        actions["notes"].setdefault(name, blank)[own] = values
-    for name in given.keys() - actions.keys():  # of another stage, or misspelled
-        actions[name] = given[name]

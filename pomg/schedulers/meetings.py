@@ -115,14 +115,9 @@ class Contacts(Component):
         if self.window:
             start, stop = np.searchsorted(times, times[:1] + ends * self.window)
         else:
-            start, stop = np.minimum(ends * len(rows) // 2, len(times))
-        if start == stop:
-            return Turns.of([])
-        # Contacts at one time go in the order of their ids, so the file's own order cannot matter.
-        near = slice(times.searchsorted(times[start]), times.searchsorted(times[stop - 1], "right"))
-        a, b = np.sort([rows[contacts.sources[near]], rows[contacts.targets[near]]], axis=0)
-        now = np.lexsort((b, a, times[near]))[start - near.start : stop - near.start]
-        now = now[np.isin(a[now], ids) & np.isin(b[now], ids)]
+            start, stop = ends * len(rows) // 2
+        a, b = rows[contacts.sources[start:stop]], rows[contacts.targets[start:stop]]
+        now = np.isin(a, ids) & np.isin(b, ids)
         return Turns.pairs(a[now], b[now])
 
     def _reading(self, state: State) -> Any:
