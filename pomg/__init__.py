@@ -10,7 +10,18 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_PARTS = ("agents", "audit", "envs", "exposures", "io", "llm", "policies", "schedulers", "testing")
+_PARTS = (
+    "agents",
+    "audit",
+    "envs",
+    "exposures",
+    "io",
+    "llm",
+    "policies",
+    "research",
+    "schedulers",
+    "testing",
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -68,6 +68,7 @@ SHELF = {
         "schelling": "policies.classic:Schelling",
         "harvester": "policies.classic:Harvester",
         "fischbacher": "policies.public_goods:Fischbacher",
+        "human": "policies.human:Human",
     },
     "network": {
         "empty": "agents.networks:Empty",

@@ -8,7 +8,7 @@ import numpy as np
 from pomg.kernel.errors import PomgError, unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.kinds import Kind, PerSource, Target, Text, shaped
-from pomg.kernel.observation import Turn
+from pomg.kernel.observation import Observation, Turn
 
 
 class Aimed(NamedTuple):
@@ -64,6 +64,36 @@ def resolve(turn: Turn, given: Any) -> tuple[Array, dict[str, Any], Array | None
     return turn.ids[able], values, reasons
 
 
+def merge(actions: dict[str, Any], given: Any, obs: Observation, own: Array, who: str) -> None:
+    """Write one policy's answer into the rows `own` of the batch's. The kernel judges it."""
+    if not isinstance(given, Mapping):
+        raise PomgError(
+            f"The policy {who} returned {type(given).__name__}, not a dict of actions.",
+            "Return an array for each action. A policy with a mind needs an `initial` too.",
+        )
+    all_failed = np.all(np.asarray(given.get("failure", "")) != "")
+    for name, kind in {**obs.actions, "failure": Text()}.items():
+        rows = obs.seen(kind.feed).spread(own) if isinstance(kind, PerSource) else own
+        if name in given:
+            values = shaped(kind, given[name], int(rows.sum()), f"The action {name!r} of {who}")
+            whole = actions.get(name, kind.blank(len(rows)))
+            actions[name] = whole.astype(np.result_type(whole, values))
+            actions[name][rows] = values
+        elif not kind.optional and not all_failed:
+            raise PomgError(
+                f"The policy {who} gave no {name!r}, which the stage {obs.stage!r} asks for.",
+                f"Return {kind} under that name, or choose a policy made for this scenario.",
+            )
+    for name, note in given.get("notes", {}).items():
+        values = np.asarray(note)
+        empty, dtype = (np.nan, np.float64) if values.dtype.kind in "biuf" else ("", object)
+        name = f"{who}/policy" if name == "policy" else name  # a mix within a mix
+        blank = np.full((len(obs), *values.shape[1:]), empty, dtype)
+        actions["notes"].setdefault(name, blank)[own] = values
+    for name in given.keys() - actions.keys():  # of another stage, or misspelled
+        actions[name] = given[name]
+
+
 def _check_names(turn: Turn, given: Any) -> None:
     kinds = turn.brief.actions
     if not isinstance(given, Mapping):
@@ -73,7 +103,7 @@ def _check_names(turn: Turn, given: Any) -> None:
             f"Return {{{example}}}. A policy with a mind needs an `initial` too.",
         )
     for name in given:  # those of other stages are passed over
-        if name not in turn.live().env.all_actions and name not in ("failure", "notes"):
+        if name not in (*kinds, *turn.live().env.all_actions, "failure", "notes"):
             raise unknown("action", name, kinds)
     all_failed = "failure" in given and np.all(np.asarray(given["failure"]) != "")
     for name, kind in kinds.items():

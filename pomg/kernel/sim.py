@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pomg.kernel import fast, locality, minds, picture, posts, results, start
 from pomg.kernel.actions import resolve
@@ -14,7 +15,7 @@ from pomg.kernel.events import Event
 from pomg.kernel.fast import Array
 from pomg.kernel.minds import Mind
 from pomg.kernel.observation import Brief, Observation, Turn
-from pomg.kernel.rng import Rng
+from pomg.kernel.rng import Rng, as_rows
 from pomg.kernel.spec import build
 from pomg.kernel.turns import Plan, Turns
 
@@ -86,8 +87,13 @@ class Sim:
         """Play to the end, or `rounds` more. Batching changes the speed and nothing else."""
         until = None if rounds is None else self.completed + rounds
         while (obs := self.observe(until, batch=batch)) is not None:
-            self.step(*self.decide(obs), outside=self._asks_outside)
+            self.advance(obs)
         return self
+
+    def advance(self, obs: Observation) -> None:
+        """Play the open turn as the policy decides."""
+        actions, mind = self.decide(obs)
+        self.step(actions, mind, outside=self._asks_outside)
 
     def observe(self, until: int | None = None, *, batch: bool = False) -> Observation | None:
         """The first half of a turn: who acts next, and what they see.
@@ -157,6 +163,12 @@ class Sim:
                 self, Step(turn.ids, turn.numbers, actions, actors, resolved, mind, outside)
             )
         self._next()
+
+    def look(self, ids: ArrayLike, brief: Brief | None = None) -> Observation:
+        """What any agents would see if they acted now. By default, as in the stage at hand."""
+        rows, first = as_rows(ids), next(iter(self.briefs.values()))
+        brief = brief or self.briefs.get(self.state.stage, first)
+        return Observation(Turn(self.state, brief, rows, np.full(len(rows), self.state.turn)))
 
     # The clock
 
@@ -354,9 +366,9 @@ class Sim:
         self._minded = self.state.size()
         if self._initial_mind is None or not len(ids):
             return
-        turn = Turn(self.state, next(iter(self.briefs.values())), ids, np.zeros_like(ids))
-        given = self._initial_mind(Observation(turn), Rng(self.state, ids, "policy/initial"))
-        turn.state = None
+        obs = self.look(ids)
+        given = self._initial_mind(obs, Rng(self.state, ids, "policy/initial"))
+        obs._turn.state = None
         for name, values in minds.as_mind(given, len(ids)).items():
             kept = self.minds.get(name)
             self.minds[name] = values if kept is None else np.concatenate([kept, values])
@@ -413,9 +425,9 @@ class Sim:
     def posts(self) -> "pd.DataFrame":
         return results.table(self.state, "posts")
 
-    def draw(self, ax: Any = None, column: str | None = None) -> Any:
+    def draw(self, ax: Any = None, column: str | None = None, *, key: bool = True) -> Any:
         """A picture of the world now, colored by `column`. Returns the Matplotlib axes."""
-        return picture.draw(self.state, ax, column)
+        return picture.draw(self.state, ax, column, key=key)
 
     def text(self, column: str | None = None) -> str:
         """The world now, as text."""

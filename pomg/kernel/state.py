@@ -184,8 +184,13 @@ class State:
     def add(self, name: str, targets: ArrayLike, amounts: ArrayLike) -> None:
         """Add to others' rows. Repeated targets all count, in order; -1 is nobody."""
         column, rows = self[name], as_rows(targets)
-        each = np.broadcast_to(amounts, (len(rows), *column.shape[1:]))
-        np.add.at(column, rows[rows >= 0], each[rows >= 0])
+        each = np.asarray(amounts)
+        if np.can_cast(each.dtype, column.dtype):  # np.add.at is ten times slower on mixed types
+            each = each.astype(column.dtype, copy=False)
+        if (rows < 0).any():
+            each = np.broadcast_to(each, (len(rows), *column.shape[1:]))[rows >= 0]
+            rows = rows[rows >= 0]
+        np.add.at(column, rows, each)
 
     def pay(self, ids: ArrayLike, amounts: ArrayLike) -> None:
         """Give a reward to anyone. They learn of it when they next act."""

@@ -1,0 +1,71 @@
+"""A person decides, at the terminal."""
+
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel.api import Component, Number, Observation, PerSource, Rng, Shares, Target
+from pomg.kernel.kinds import Choice, Kind
+from pomg.policies.llm import DEFAULT_TEMPLATE, Prompt, Question, views
+from pomg.policies.llm.questions import questions
+
+NO_ANSWER = "the person gave no answer"
+
+
+def situations(obs: Observation) -> list[Prompt]:
+    """What each agent sees, in the words that a language model would get."""
+    return [Prompt(obs.brief.hints.get("prompt", DEFAULT_TEMPLATE), view) for view in views(obs)]
+
+
+class Human(Component):
+    """Ask a person at the terminal. With `mixed:by=id`, they play one agent among others."""
+
+    costly = outside = True
+
+    def __call__(self, obs: Observation, rng: Rng) -> dict[str, Any]:
+        answers: dict[str, list[Any]] = {name: [] for name in obs.actions}
+        for row, situation in enumerate(situations(obs)):
+            print(f"\nRound {obs.round}. You are {obs['id'][row]}.\n{situation.text()}")
+            for name, kind in obs.actions.items():
+                legal = obs.legal(name)[row] if isinstance(kind, Choice) else None
+                aimed = isinstance(kind, Target | PerSource)
+                feed = situation.variables["feeds"][kind.feed] if aimed else None  # type: ignore[attr-defined]
+                try:
+                    given = [
+                        _ask(q) for q in questions(name, kind, situation.wording, 0, legal, feed)
+                    ]
+                except EOFError:
+                    return {"failure": NO_ANSWER}
+                answers[name] += _as_rows(kind, given)
+        return {name: np.array(values, obs.actions[name].dtype) for name, values in answers.items()}
+
+
+def _as_rows(kind: Kind, given: list[Any]) -> list[Any]:
+    if isinstance(kind, Shares):  # a person votes for one option
+        return [np.eye(len(kind.labels))[given[0]]]
+    return [np.reshape(given, kind.shape)] if kind.shape else given
+
+
+def _ask(question: Question) -> Any:
+    """Ask until the answer is valid, so that a slip of the finger costs no turn."""
+    options = [option.casefold() for option in question.options]
+    menu = ", ".join(f"[{at + 1}] {option}" for at, option in enumerate(question.options))
+    if len(options) == 1:
+        return question.values[0]
+    while True:
+        typed = input(f"{question.text} {menu or f'({question.kind})'} > ").strip()
+        if typed.casefold() in options:
+            return question.values[options.index(typed.casefold())]
+        if typed.isdecimal() and 1 <= int(typed) <= len(options):
+            return question.values[int(typed) - 1]
+        if not options and (value := _read(question, typed)) is not None:
+            return value
+        print(f"Please give {'a name or a number from the list' if options else question.kind}.")
+
+
+def _read(question: Question, typed: str) -> Any:
+    try:
+        value = np.array([float(typed)] if isinstance(question.kind, Number) else [typed])
+    except ValueError:
+        return None
+    return value.item() if question.kind.invalid(value) is None else None

@@ -1,0 +1,55 @@
+"""Taking an agent's place."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel.actions import merge, resolve
+from pomg.kernel.api import Observation, PomgError, Sim
+from pomg.policies.human import NO_ANSWER
+
+
+class Seat:
+    """A person plays one agent of a run, with the same view and actions; the policy plays the rest.
+
+    The agent's mind rests meanwhile. A record keeps what the person did, so the run replays.
+    """
+
+    def __init__(self, sim: Sim, agent: object) -> None:
+        self.sim, self.row = sim, int(sim.state.rows_of([agent])[0])
+
+    def wait(self, until: int | None = None) -> Observation | None:
+        """Let the world run up to the agent's next turn, and give what it sees then.
+
+        None if the run, or round `until`, ends first.
+        """
+        while (obs := self.sim.observe(until)) is not None:
+            if (mine := obs._turn.ids == self.row).any():
+                return obs.take(mine)
+            self.sim.advance(obs)
+        return None
+
+    def act(self, actions: Mapping[str, Any]) -> None:
+        """Take the agent's next turn. An invalid action is refused, and the turn stays open."""
+        if (own := self.wait()) is None:
+            raise PomgError("The run ended before this agent's turn.", "Fork it with more rounds.")
+        reasons = resolve(own._turn, actions)[2]
+        if reasons is not None and reasons[0] and "failure" not in actions:
+            raise PomgError(f"That cannot be done: {reasons[0]}.", "Try another action.")
+        sim, obs = self.sim, self.sim.observe()
+        assert obs is not None
+        ids, merged, minds = obs._turn.ids, {"notes": {}}, {}  # type: ignore[var-annotated]
+        mine = ids == self.row
+        merge(merged, {**actions, "notes": {"person": np.ones(1)}}, obs, mine, "the person")
+        if not mine.all():
+            theirs, changed = sim.decide(obs.take(~mine))
+            merge(merged, theirs, obs, ~mine, "the others")
+            for name, values in (changed or {}).items():
+                minds[name] = sim.minds[name][ids]
+                minds[name][~mine] = values
+        sim.step(merged, minds)
+
+    def miss(self) -> None:
+        """Let the agent's next turn go by. It is recorded as a failure, not as an action."""
+        self.act({"failure": NO_ANSWER})

@@ -1,0 +1,101 @@
+"""The researcher's four roles, as a conversation at the terminal."""
+
+import cmd
+from typing import Any
+
+from pomg.kernel import notation
+from pomg.kernel.api import Choice, Event, Number, PomgError, Rng, Sim
+from pomg.policies.human import Human
+from pomg.research.interviews import account, interview, survey
+from pomg.research.seat import Seat
+from pomg.research.tracing import trace
+
+
+class Terminal(cmd.Cmd):
+    intro = "Type help for the commands, and quit to leave."
+
+    def __init__(self, sim: Sim, model: Any = None) -> None:
+        super().__init__()
+        self.sim, self.model = sim, model
+
+    @property
+    def prompt(self) -> str:  # type: ignore[override]
+        return f"{'ended after' if self.sim.done else 'after'} round {self.sim.completed}> "
+
+    def onecmd(self, line: str) -> bool:
+        try:
+            return super().onecmd(line)
+        except PomgError as error:
+            print(error)
+            return False
+
+    def emptyline(self) -> bool:
+        return False
+
+    def default(self, line: str) -> Any:
+        if line == "EOF":
+            return True
+        print(f"Unknown command {line.split()[0]!r}. Type help.")
+        return False
+
+    def get_names(self) -> list[str]:
+        return [name for name in super().get_names() if name.startswith("do_")]
+
+    def do_play(self, rounds: str) -> None:
+        """play [ROUNDS]: let the world run, by default for one round."""
+        self.sim.play(_count(rounds))
+        print(", ".join(f"{name} {value:.4g}" for name, value in self.sim.outcomes.items()))
+
+    def do_look(self, agent: str) -> None:
+        """look [ID]: the world, or what one agent sees of it."""
+        print(account(self.sim, _id(agent)[0]) if agent else self.sim.text())
+
+    def do_ask(self, line: str) -> None:
+        """ask ID QUESTION: interview an agent, on a copy. Put "quotes" around an id with spaces."""
+        print(interview(self.sim, *_id(line), model=self.model))
+
+    def do_survey(self, line: str) -> None:
+        """survey QUESTION [| OPTION | OPTION ...]: ask everyone; without options, from 1 to 7."""
+        question, *options = (part.strip() for part in line.split("|"))
+        kind = Choice(*options, about=question) if options else Number(1, 7, True, about=question)
+        print(survey(self.sim, {"answer": kind}, model=self.model).to_string(index=False))
+
+    def do_be(self, line: str) -> None:
+        """be ID [TURNS]: take an agent's place, by default for one turn."""
+        agent, turns = _id(line)
+        seat = Seat(self.sim, agent)
+        for _ in range(_count(turns)):
+            if (obs := seat.wait()) is None:
+                print("The run has ended.")
+                return
+            seat.act(Human()(obs, Rng(self.sim.state, obs._turn.ids, "policy")))
+
+    def do_event(self, event: str) -> None:
+        """event SPEC: an event that agents perceive, such as news:text="The well is dry"."""
+        self.sim.intervene(event)
+
+    def do_set(self, line: str) -> None:
+        """set KEY=VALUE,...: a bare change of parameters, scheduler, exposure or policy."""
+        self.sim.intervene(Event(set=notation.parse(line)))
+
+    def do_trace(self, line: str) -> None:
+        """trace ROUNDS SPEC: whom an event would reach, and whose actions it would change."""
+        rounds, _, event = line.partition(" ")
+        reached = trace(self.sim, event, _count(rounds)).agents.astype(object).fillna("")
+        print(reached.to_string(index=False) if len(reached) else "It would reach no one.")
+
+    def do_quit(self, line: str) -> bool:
+        """quit: leave."""
+        return True
+
+
+def _id(line: str) -> tuple[str, str]:
+    quoted = line.startswith('"')
+    agent, _, rest = line[quoted:].partition('"' if quoted else " ")
+    return agent, rest.strip()
+
+
+def _count(text: str) -> int:
+    if text and not text.isdecimal():
+        raise PomgError(f"{text!r} is no count.", "Give a whole number.")
+    return int(text or 1)

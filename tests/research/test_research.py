@@ -1,0 +1,132 @@
+import io
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pomg
+from pomg.cli import main
+from pomg.research import Seat, account, interview, survey, trace
+from tests.kernel.scenarios import Market, Rumor, follow_the_crowd
+
+LINE = pomg.Network.build(list("abcde"), [0, 1, 2], [1, 2, 3])  # e has no ties
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+class Frank(pomg.Component):
+    """Keeps its opinion, and tells it when it is above one half."""
+
+    def __call__(self, obs, rng):
+        return {"opinion": obs["opinion"]}
+
+    def respond(self, obs, mind, rng):
+        shy = obs["opinion"] < 0.5
+        return {"opinion": (obs["opinion"] > 0.75) * 1, "failure": np.where(shy, "shy", "")}
+
+
+def test_a_survey_gives_answers_and_leaves_failures_missing():
+    policy = pomg.policies.Mixed({"0": "voter", "default": Frank()}, by="id")
+    sim = pomg.Sim(pomg.make("opinion", network="empty:n=4", policy=policy))
+    sim.state["opinion"] = [0.9, 0.1, 0.6, 0.9]
+    table = survey(sim, {"opinion": pomg.Choice("mild", "strong", about="How strong?")})
+    assert table.fillna("-").to_numpy().tolist() == [
+        ["0", "-", "its policy cannot answer questions"],
+        ["1", "-", "shy"],
+        ["2", "mild", ""],
+        ["3", "strong", ""],
+    ]
+
+
+@given(st.integers(0, 20))
+def test_questions_leave_the_run_as_it_was(turns):
+    env = pomg.make("opinion", n=8, rounds=4, scheduler="shuffled", policy=Frank())
+    sim = pomg.Sim(env)
+    for _ in range(turns):
+        sim.advance(sim.observe())
+    assert "opinion" in account(sim, 3)
+    assert len(survey(sim, {"opinion": pomg.Choice("mild", "strong")})) == 8
+    assert sim.play().digest == pomg.run(env).digest
+
+
+def test_a_model_speaks_for_a_rule():
+    sim = pomg.Sim(Rumor(n=5, policy=follow_the_crowd)).play(1)
+    with pytest.raises(pomg.PomgError, match=r"is a rule.*model="):
+        interview(sim, 0, "Why?")
+    assert interview(sim, 0, "What do you think of the rumor?", model=SMALL).strip()
+
+
+@pytest.mark.parametrize("scheduler", ["synchronous", "random"])
+def test_a_person_who_acts_as_the_policy_would_changes_nothing(scheduler):
+    env = Market(scheduler=scheduler, rounds=6)
+    sim = pomg.Sim(env, 1)
+    seat, turns = Seat(sim, sim.state["id"][sim.state["role"] == 1][0]), 0
+    while (obs := seat.wait()) is not None:
+        with pytest.raises(pomg.PomgError, match="empty slot"):
+            seat.act({"seller": 99})
+        seat.act(sim.decide(obs)[0])
+        turns += 1
+    assert turns
+    assert sim.digest == pomg.run(env, seed=1).digest
+
+
+class Gossip(pomg.Env):
+    network = LINE
+    rounds = 6
+    columns = {"told": pomg.own(pomg.Choice("no", "yes"))}
+    actions = {"tell": pomg.Choice("no", "yes")}
+
+    def transition(self, state, ids, actions, rng):
+        near = state.neighbors(ids[actions["tell"] == 1])
+        state.post(near.readers, "Have you heard?", to=near.rows)
+        state["told"][ids] |= actions["tell"]
+
+    @staticmethod
+    def policy(obs, rng):
+        return {"tell": (obs.inbox.count > 0) & (obs["told"] == 0)}
+
+
+def test_a_trace_follows_news_from_mouth_to_mouth():
+    sim = pomg.Sim(Gossip()).play(1)
+    before = sim.digest
+    news = pomg.build("event", "news", text="Gold!", audience=lambda state, ids, rng: [0])
+    reached = trace(sim, news).agents.fillna({"source": ""})
+    assert reached[["id", "noticed", "how", "source", "text", "acted"]].to_numpy().tolist() == [
+        ["a", 2, "perceived", "", "Gold!", 2],
+        ["b", 3, "heard", "a", "Have you heard?", 3],
+        ["c", 4, "heard", "b", "Have you heard?", 4],
+        ["d", 5, "heard", "c", "Have you heard?", 5],
+    ]
+    assert set(zip(reached["did"], reached["otherwise"], strict=True)) == {
+        ("tell: yes", "tell: no")
+    }
+    assert sim.digest == before
+
+
+def test_a_trace_follows_an_opinion_and_an_inert_change_reaches_no_one():
+    sim = pomg.Sim(pomg.make("opinion", network=LINE, policy="degroot", rounds=3))
+    reached = trace(sim, pomg.build("event", "news", audience=lambda state, ids, rng: [0])).agents
+    assert reached["how"].tolist() == ["perceived", "saw", "saw", "saw"]
+    assert reached["source"].tolist()[1:] == ["a", "b", "c"]
+    assert reached["noticed"].tolist() == [1, 1, 2, 3]
+    assert trace(sim, {"set": {"exposure": "sample:k=9"}}).agents.empty
+
+
+def test_a_visit_from_the_terminal_replays(tmp_path, monkeypatch, capsys):
+    def command(line, typed=""):
+        monkeypatch.setattr("sys.stdin", io.StringIO(typed))
+        with pytest.raises(SystemExit, match="0"):
+            main(line.split())
+        return capsys.readouterr().out
+
+    typed = ["look", "play 2", "look 3", "be 99", "be 3", "high", "7", "0.125", "fly"]
+    typed += ["set exposure=(sample:k=1)", "trace 1 news:text=Hello", "event news:audience=hubs"]
+    visit = f"enter opinion --network karate --rounds 5 --out {tmp_path / 'visit'}"
+    out = command(visit, "\n".join([*typed, "play 9", "quit"]))
+    assert "Unknown agent '99'" in out
+    assert out.count("Please give a number from 0 to 1") == 2
+    assert "perceived" in out
+    replayed = json.loads(command(f"replay {tmp_path / 'visit'} --json"))
+    assert f"digest: {replayed['digest']}" in out
+    assert replayed["digest"] != pomg.run("opinion", network="karate", rounds=5).digest
