@@ -17,6 +17,16 @@ class TurnByTurn(AECEnv):
     Agents who share a turn are asked one after another, and all see the state before it.
     """
 
+    agents: list[str]
+    agent_selection: str
+    rewards: dict[str, float]
+    terminations: dict[str, bool]
+    truncations: dict[str, bool]
+    infos: dict[str, dict[str, Any]]
+    _cumulative_rewards: dict[str, float]
+    _actors: list[str]
+    _rewarded: bool  # whether `rewards` still holds the last turn's
+
     def __init__(self, scenario: Any, **settings: Any) -> None:
         self.env = run.make(scenario, **settings).replace()  # a copy, with a run of its own
         self.metadata = {**self.env.metadata, "is_parallelizable": False}
@@ -66,6 +76,7 @@ class TurnByTurn(AECEnv):
 
     def _open_turn(self) -> None:
         self._given: dict[str, Any] = {}
+        self._decided: dict[str, Any] = {}
         self._rewarded, self._skip_agent_selection = True, None
         self._actors = self._episode.actors or self.agents[:1]
         self._seen = self._episode.observe(self.agents)
@@ -78,8 +89,10 @@ class TurnByTurn(AECEnv):
     def decide(self) -> Any:
         """What the scenario's `policy` does for the selected agent, for `step()`."""
         agent = self.agent_selection
-        done = self.terminations[agent] or self.truncations[agent]
-        return None if done else self._episode.decide().get(agent)
+        if self.terminations[agent] or self.truncations[agent]:
+            return None
+        self._decided = self._decided or self._episode.decide()
+        return self._decided.get(agent)
 
     @property
     def sim(self) -> Sim:

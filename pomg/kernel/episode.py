@@ -50,7 +50,8 @@ class Episode:
         obs, state = self.turn, self.sim.state
         playing = obs is not None
         if obs is None:
-            obs = seen_by(state, next(iter(self.sim.briefs.values())), state.everyone)
+            brief = self.sim.briefs[state.stage or self.layout.stages[0]]
+            obs = seen_by(state, brief, state.everyone)
         if len(agents) < len(obs):
             obs = obs.take(np.isin(obs._turn.ids, state.rows_of(agents)))
         *seen, nothing = self.layout.encode(obs if len(obs) else None, active=playing)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise, repeat
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -62,6 +63,7 @@ class Layout:
         mine = {name: column.kind for name, column in obs.brief.columns.items() if name in obs}
         self.own = {name: kind for name, kind in mine.items() if not isinstance(kind, Text)}
         self.own_texts = [name for name in mine if name not in self.own]
+        self.rules = [k for k, value in obs.brief.announced.items() if isinstance(value, Real)]
         self.gappy = [n for n in state.attributes if n in self.own and state[n].dtype.kind == "f"]
 
         self.actions = {k: action_space(kind, self.cap(kind)) for k, kind in self.kinds.items()}
@@ -108,6 +110,7 @@ class Layout:
             "idle": box(_COUNT),
             "reward": box(Number()),
             "failed": spaces.Discrete(2),
+            **{f"rules.{name}": box(Number()) for name in self.rules},
             **{_own(name): value_space(kind) for name, kind in self.own.items()},
             **{f"known.{name}": spaces.Discrete(2) for name in self.gappy},
             **{f"legal.{name}": spaces.MultiBinary(n) for name, n in self.masked.items()},
@@ -157,7 +160,8 @@ class Layout:
         return {"action_mask": masks[self.only] if self.only else masks}
 
     def _blank(self, n: int) -> tuple[dict[str, Array], dict[str, list[Any]]]:
-        numbers = {key: np.zeros(n, np.int64) for key in ("round", "stage", "idle", "failed")}
+        numbers: dict[str, Array] = {f"rules.{name}": np.zeros(n) for name in self.rules}
+        numbers |= {key: np.zeros(n, np.int64) for key in ("round", "stage", "idle", "failed")}
         numbers["reward"] = np.zeros(n)
         numbers |= {_own(name): kind.blank(n) for name, kind in self.own.items()}
         numbers |= {f"known.{name}": np.zeros(n, np.int64) for name in self.gappy}
@@ -178,11 +182,13 @@ class Layout:
         numbers["round"][:-1], numbers["stage"][:-1] = obs.round, self.stages.index(obs.stage)
         numbers["idle"][:-1], numbers["reward"][:-1] = obs.idle, obs.reward
         numbers["failed"][:-1] = status != ""
+        for name in self.rules:
+            numbers[f"rules.{name}"][:-1] = obs.brief.announced[name]
         for name in self.own:
             numbers[_own(name)][:-1] = obs[name]
         for name in self.gappy:
             missing = np.isnan(numbers[_own(name)])
-            numbers[f"known.{name}"][:-1] = ~missing.reshape(len(missing), -1).any(axis=1)[:-1]
+            numbers[f"known.{name}"][:-1] = ~missing[:-1].reshape(len(obs), -1).any(axis=1)
             numbers[_own(name)][missing] = 0
         for name in self.own_texts:
             texts[_own(name)][:-1] = obs[name].tolist()
@@ -258,7 +264,7 @@ def _own(column: str) -> str:
 def _by_row(values: Array, space: spaces.Space[Any]) -> list[Any]:
     if values.ndim > 1 or isinstance(space, spaces.Discrete):
         return list(values)
-    return list(np.nditer(values, op_flags=[["readwrite"]]))  # a Box holds arrays, not scalars
+    return list(np.nditer(values, op_flags=["readwrite"]))  # a Box holds arrays, not scalars
 
 
 def _records(keys: list[str], columns: list[Any]) -> list[dict[str, Any]]:

@@ -44,16 +44,16 @@ class ParallelAPI(ParallelEnv):
         if name == "render_mode" and value not in (None, *RENDER_MODES):
             raise unknown("render mode", value, RENDER_MODES)
         if name == "caps":
-            vars(self).pop("_layout", None)
-        vars(self)[name] = value
+            self.__dict__.pop("_layout", None)
+        self.__dict__[name] = value
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some parameters changed, not yet reset."""
-        options = {name: value for name, value in vars(self).items() if name in _OPTIONS}
-        return super().replace(**{**options, **changes})  # type: ignore[misc]
+        options = {name: value for name, value in self.__dict__.items() if name in _OPTIONS}
+        return super().replace(**{**options, **changes})
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _RUNNING}
+        return {name: value for name, value in self.__dict__.items() if name not in _RUNNING}
 
     # Playing
 
@@ -70,12 +70,12 @@ class ParallelAPI(ParallelEnv):
 
     def _begin(self, seed: int | None, options: Mapping[str, Any] | None) -> Episode:
         if seed is None:
-            last = vars(self).get("_episode")
+            last = self.__dict__.get("_episode")
             seed = 0 if last is None else name_key(last.seed, "next episode") % 2**32
         watchers = (options or {}).get("watchers", ())
         episode = Episode(cast("Env", self), self.layout, int(seed), watchers)
         episode.sim.observe()  # the first turn's events may add agents
-        vars(self).update(_episode=episode, _agents=episode.present)
+        self.__dict__.update(_episode=episode, _agents=episode.present)
         self.possible_agents[:] = self.agents
         return episode
 
@@ -94,7 +94,7 @@ class ParallelAPI(ParallelEnv):
         agents = agents + self._newcomers()
         observations, earned = episode.observe(agents), episode.rewards()
         terminated, truncated = episode.flags(agents)
-        vars(self)["_agents"] = [a for a in agents if not (terminated[a] or truncated[a])]
+        self.__dict__["_agents"] = [a for a in agents if not (terminated[a] or truncated[a])]
         rewards = {agent: earned[agent] for agent in agents}
         return observations, rewards, terminated, truncated, self._infos(observations)
 
@@ -125,28 +125,28 @@ class ParallelAPI(ParallelEnv):
 
     @property
     def _running(self) -> Episode:
-        if "_episode" not in vars(self):
+        if "_episode" not in self.__dict__:
             raise PomgError(f"{type(self).__name__} has not started.", "Call reset() first.")
-        return vars(self)["_episode"]
+        return self.__dict__["_episode"]
 
     @property
     def layout(self) -> Layout:
-        if "_layout" not in vars(self):
-            vars(self)["_layout"] = Layout(cast("Env", self))
-        return vars(self)["_layout"]
+        if "_layout" not in self.__dict__:
+            self.__dict__["_layout"] = Layout(cast("Env", self))
+        return self.__dict__["_layout"]
 
     @property
-    def agents(self) -> list[str]:  # type: ignore[override]
-        return vars(self).get("_agents", [])
+    def agents(self) -> list[str]:
+        return self.__dict__.get("_agents", [])
 
     @property
-    def possible_agents(self) -> list[str]:  # type: ignore[override]
-        if "_possible" not in vars(self):
-            vars(self)["_possible"] = list(self.layout.roster)
-        return vars(self)["_possible"]
+    def possible_agents(self) -> list[str]:
+        if "_possible" not in self.__dict__:
+            self.__dict__["_possible"] = list(self.layout.roster)
+        return self.__dict__["_possible"]
 
     @property
-    def metadata(self) -> dict[str, Any]:  # type: ignore[override]
+    def metadata(self) -> dict[str, Any]:
         return {"name": type(self).__name__, "render_modes": RENDER_MODES, "render_fps": 4}
 
     def observation_space(self, agent: str) -> spaces.Dict:

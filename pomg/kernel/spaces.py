@@ -62,5 +62,5 @@ def action_space(kind: Kind, cap: int) -> spaces.Space[Any]:
     if not number.integer or np.max(np.subtract(number.high, number.low)) >= _MOST_OPTIONS:
         return wide
     if wide.shape:
-        return spaces.MultiDiscrete(wide.high - wide.low + 1, start=wide.low)
+        return spaces.MultiDiscrete(wide.high - wide.low + 1, start=wide.low.astype(np.int64))
     return spaces.Discrete(int(wide.high - wide.low + 1), start=int(wide.low))

@@ -17,9 +17,10 @@ from pomg.kernel.api import (
     PomgError,
     Rng,
     Shares,
+    Sim,
     Target,
     Text,
-    run,
+    make,
 )
 from pomg.kernel.kinds import Kind
 from pomg.kernel.spaces import as_number
@@ -57,7 +58,7 @@ def exposures() -> st.SearchStrategy[str]:
 def _ready(family: str) -> list[str]:
     def fits(name: str) -> bool:
         try:
-            run("opinion", n=2, rounds=0, **{family: name})
+            Sim(make("opinion", n=2, **{family: name}))
         except PomgError:
             return False
         return True
@@ -113,7 +114,7 @@ def any_legal(obs: Observation, rng: Rng) -> dict[str, Array]:
         elif isinstance(kind, Target):
             chosen[name] = np.where((odd == 0) & kind.optional, -1, chosen[name])
         elif as_number(kind) is kind:
-            for at, bound in enumerate((kind.low, kind.high)):  # type: ignore[attr-defined]
+            for at, bound in enumerate((kind.low, kind.high)):
                 if np.isfinite(bound).all():
                     chosen[name][odd == at] = bound
     return chosen

@@ -77,7 +77,7 @@ class Variants:
             if name not in VARIED:
                 raise unknown("setting to keep", name, VARIED)
         self.env, self.keep = env, keep
-        self.size, *self._own = _first_look(Case(env, {}))
+        self.size, self._feeds, self._warned = _first_look(Case(env, {}))
         open_size = declared(env.network, "open_size") and declared(env.population, "ids") is None
         self._resizes = bool(open_size) and "n" not in keep
         self.plain = Case(env, {})
@@ -92,7 +92,7 @@ class Variants:
             return False
         except Exception:
             return True  # a crash is no refusal: the checks report it
-        return feeds == self._own[0] and warned <= self._own[1]
+        return feeds == self._feeds and warned <= self._warned
 
     def _takes(self, n: int) -> bool:
         return n < self.size and self.accepts(Case(self.env, {"n": n}))
@@ -133,9 +133,10 @@ class Variants:
 
 def _first_look(case: Case) -> tuple[int, dict[str, Any], int]:
     """The number of agents, what each feed shows, and the number of warnings."""
+    feeds: dict[str, Any] = {}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        state, feeds = start.start(case.env, case.seed), {}
+        state = start.start(case.env, case.seed)
         for number, stage in enumerate(state.env.stages):
             state.set_clock(1, stage, number)
             obs = seen_by(state, Brief.of(state, stage), state.everyone[:1])

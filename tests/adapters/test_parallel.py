@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pomg
-from tests.adapters.worlds import Village, by_policy, earned
+from tests.adapters.worlds import Forum, Village, by_policy, earned
 from tests.kernel.scenarios import Market, Rumor, follow_the_crowd
 
 
@@ -201,3 +201,20 @@ def test_a_missing_attribute_is_flagged_and_never_nan():
     seen, _ = Rumor(n=5, population=people, persona="age").reset()
     found = [(seen[a]["observation"]["own.age"], seen[a]["observation"]["known.age"]) for a in "01"]
     assert found == [(0, 0), (30, 1)]
+
+
+def test_agents_are_told_the_announced_rules_as_they_change():
+    env = pomg.make("commons", n=3, events={"round": 2, "set": {"fine": 8}})
+    first, second = env.reset()[0], env.step(env.decide())[0]
+    assert [seen["0"]["observation"]["rules.fine"] for seen in (first, second)] == [2, 8]
+
+
+def test_a_feed_of_posts_has_numbers_and_text_slot_by_slot():
+    env = Forum(network="complete:n=3", scheduler="fixed-order", caps={"feed": 2})
+    env.reset()
+    env.step({"0": {"say": "Hello, all", "like": -1}})
+    env.step({"1": {"say": "¡Hola!", "like": 0}})
+    seen = env.step({"2": {"say": "", "like": -1}})[0]["0"]
+    assert seen["text"]["feed.text"] == ("¡Hola!",) and seen["text"]["feed.author_id"] == ("1",)
+    assert seen["observation"]["mask.feed"].tolist() == [1, 0]
+    assert env.sim.posts["likes"].tolist() == [1, 0]

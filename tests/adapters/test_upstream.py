@@ -14,7 +14,7 @@ from pomg.catalog import SHELF
 from pomg.kernel.aec import TurnByTurn
 from pomg.kernel.gym import Learner
 from pomg.testing import small
-from tests.adapters.worlds import Village
+from tests.adapters.worlds import Forum, Village
 from tests.kernel.scenarios import Market
 
 EXPLAINED = [
@@ -35,7 +35,7 @@ def only_explained_warnings():
         yield
 
 
-@pytest.fixture(params=[*SHELF["scenario"], Market, Village])
+@pytest.fixture(params=[*SHELF["scenario"], Market, Village, Forum])
 def env(request):
     return small(request.param).replace(rounds=3)
 

@@ -54,6 +54,25 @@ class Village(pomg.Env):
         return {"people": len(state.everyone)}
 
 
+class Forum(pomg.Env):
+    """People post, and like what they read."""
+
+    exposure = "newest:k=2"
+    shows = "posts"
+
+    columns = {"posts.likes": pomg.shown(pomg.Number(0, integer=True))}
+    actions = {"say": pomg.Text(), "like": pomg.Target()}
+
+    @property
+    def feeds(self):
+        return {"feed": pomg.exposures.Posts(among=self.exposure)}
+
+    def transition(self, state, ids, actions, rng):
+        state.add("posts.likes", actions["like"], 1)
+        speaking = actions["say"] != ""
+        state.post(ids[speaking], actions["say"][speaking])
+
+
 def by_policy(env, seed):
     """Play through `step()` with the scenario's own policy; return each agent's total reward."""
     env.reset(seed=seed)

@@ -7,7 +7,7 @@ import pomg
 from pomg.catalog import SHELF
 from pomg.cli import main
 from pomg.testing import check, results
-from tests.adapters.worlds import Village
+from tests.adapters.worlds import Forum, Village
 from tests.kernel.scenarios import Market, Rumor
 from tests.testing import broken
 from tests.testing.broken import Gifts
@@ -79,6 +79,7 @@ def test_the_printed_case_can_be_played():
         Rumor(network="karate", rounds=3),
         Market(),
         Village(),
+        Forum(rounds=3),
     ],
 )
 def test_sound_scenarios_pass(env):

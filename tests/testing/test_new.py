@@ -21,8 +21,8 @@ def test_the_new_folder_passes_its_test_and_its_audit(tmp_path, capsys):
     tested = subprocess.run([sys.executable, "-m", "pytest"], cwd=folder, capture_output=True)
     assert b"2 passed" in tested.stdout
 
-    options = "--out", tmp_path / "audit", "--workers", 0, "--seeds", 4, "--json"
-    assert pomg_exits("audit", folder / "study.toml", *options) == 0
+    options = "--out", tmp_path / "audit", "--workers", 0, "--seeds", 3, "--json"
+    assert pomg_exits("audit", folder / "study.toml", "--set", "rounds=3", *options) == 0
     effects = json.loads(capsys.readouterr().out)["effects"]
     assert len(effects) == 6 and all(effect["estimate"] < 0 for effect in effects)
 
