@@ -316,6 +316,7 @@ class State:
     def leave(self, ids: ArrayLike) -> None:
         """Remove agents for good. They lose their ties, and keep their rows."""
         rows, (a, b, _) = as_rows(ids), self.graph.ties()
+        rows = rows[rows >= 0]
         theirs = np.isin(a, rows) | np.isin(b, rows)
         self.unlink(a[theirs], b[theirs])
         self["present"][rows] = False
