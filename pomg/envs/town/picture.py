@@ -1,0 +1,79 @@
+"""The town as text and as a picture."""
+
+from typing import Any
+
+import numpy as np
+
+from pomg.envs.town.townmap import Symbol, TownMap
+from pomg.kernel.api import Array, State
+from pomg.kernel.picture import PALETTE
+
+COLORS = {"ground": "#F1EDE4", "wall": "#4A4A4A", "furniture": "#8C6D46", "item": PALETTE[1]}
+_NAMED = 30  # with more residents or areas, their names would hide the map
+
+
+def color(symbol: Symbol) -> str:
+    return symbol.color or COLORS[symbol.kind]
+
+
+def _lying(town: TownMap, state: State) -> list[tuple[str, Symbol, int, int]]:
+    """The things that no one carries, with the map's symbol for each if it has one."""
+    marks = {s.name: mark for mark, s in town.legend.items() if s.kind in ("furniture", "item")}
+    rows = np.flatnonzero(state["things.holder"] < 0)
+    columns = (state[f"things.{name}"][rows].tolist() for name in ("name", "x", "y"))
+    return [
+        (mark := marks.get(name, "?"), town.legend.get(mark, Symbol("item", name)), x, y)
+        for name, x, y in zip(*columns, strict=True)
+    ]
+
+
+def text(town: TownMap, state: State) -> str:
+    """The map with an @ for each resident, and what each is doing."""
+    rows, ids = [list(row) for row in town.ground], state.everyone
+    for mark, _, x, y in _lying(town, state):
+        rows[y - 1][x - 1] = mark
+    for x, y in zip(state["x"][ids], state["y"][ids], strict=True):
+        rows[y - 1][x - 1] = "@"
+    columns = (state.read(name, ids[:_NAMED]) for name in ("id", "name", "x", "y", "area", "doing"))
+    people = [
+        f"{id_}: {name} at {x},{y}{f' ({area})' if area else ''} {doing}".rstrip()
+        for id_, name, x, y, area, doing in zip(*columns, strict=True)
+    ]
+    more = [f"and {len(ids) - _NAMED} more"] if len(ids) > _NAMED else []
+    title = f"{type(state.env).__name__}, round {state.round}"
+    return "\n".join([title, *map("".join, rows), *people, *more])
+
+
+def draw_map(town: TownMap, ax: Any, shade: Array | None = None, **style: Any) -> Any:
+    """Ground, walls and the names of areas; `shade` lays a value per cell over a plain ground."""
+    from matplotlib.colors import to_rgb
+
+    plain = shade is not None
+    colors = {m: to_rgb(COLORS[s.kind] if plain else color(s)) for m, s in town.legend.items()}
+    extent = (0.5, town.width + 0.5, town.height + 0.5, 0.5)
+    cells = {"extent": extent, "interpolation": "nearest"}
+    image = ax.imshow([[colors[mark] for mark in row] for row in town.ground], **cells)
+    if shade is not None:
+        image = ax.imshow(np.where(town.walls, np.nan, shade)[1:-1, 1:-1], **cells, **style)
+    backing = {"color": "white", "alpha": 0.6, "pad": 0.5, "linewidth": 0}
+    for area, free in zip(town.areas, town.cells, strict=True) if len(town.areas) <= _NAMED else ():
+        x, y = free[0] - 0.3
+        ax.text(x, y, area.name, size=6, style="italic", va="top", bbox=backing, parse_math=False)
+    ax.set_axis_off()
+    return image
+
+
+def draw(town: TownMap, state: State, ax: Any) -> None:
+    draw_map(town, ax)
+    size, ids = min(40.0, 24_000 / max(town.width, town.height) ** 2), state.everyone
+    lying = _lying(town, state)
+    for kind, marker in ("furniture", "s"), ("item", "D"):
+        if spots := [(x, y, color(symbol)) for _, symbol, x, y in lying if symbol.kind == kind]:
+            x, y, colors = zip(*spots, strict=True)
+            ax.scatter(x, y, size * 0.6, list(colors), marker=marker, linewidths=0)
+    x, y = state["x"][ids], state["y"][ids]
+    ax.scatter(x, y, max(size * 1.6, 3), PALETTE[0], edgecolors="white", linewidths=0.5, zorder=4)
+    for name, *cell in zip(state["name"][ids], x, y, strict=True) if len(ids) <= _NAMED else ():
+        above = {"xytext": (0, 4), "textcoords": "offset points", "ha": "center"}
+        ax.annotate(name, cell, size=7, parse_math=False, zorder=5, **above)
+    ax.set_title(f"{type(state.env).__name__}, round {state.round}", fontsize=10)
