@@ -18,7 +18,7 @@ READ = """
 import sys, time
 start = time.perf_counter()
 from pomg.io import read_network
-edges = read_network(sys.argv[1]).edges
+edges = read_network(sys.argv[1], zeros=True).edges
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1]
 print(edges, time.process_time(), time.perf_counter() - start, peak)
 """

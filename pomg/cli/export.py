@@ -31,6 +31,11 @@ def command(
     """Convert a network or a table. In CSV or Parquet, edges and nodes get a file each."""
     found: Any
     if is_name("network", origin.partition(":")[0]):
+        if given := [name for name, value in options.items() if value is not None]:
+            raise PomgError(
+                f"--{given[0]} is for reading a file, and {origin!r} is a component.",
+                "Write its settings after its name, as in complete:n=10.",
+            )
         state = run("opinion", network=origin, rounds=0, seed=seed).state
         found = Network(state["id"], state.graph, {name: state[name] for name in state.attributes})
     else:

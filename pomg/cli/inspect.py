@@ -86,6 +86,11 @@ def read(file: Path, options: dict[str, Any]) -> "Reading | pd.DataFrame":
         frame = read_table(file, ids=ids, header=given.get("header_line"), **shared)
     if frame.empty:
         raise PomgError(f"{file.name} has a header but no rows.", "Export it again with its data.")
+    if doubt and len(frame.columns) == 1 and ids[0] not in frame:
+        raise PomgError(
+            f"{file.name} is neither a network nor a table: its lines do not split into cells.",
+            "Check that it is the right file, or name its separator, as in --separator '/'.",
+        )
     frame.attrs["assumed"] = doubt
     return frame
 

@@ -43,7 +43,7 @@ class Grid:
 
     @property
     def dialect(self) -> str:
-        names = {mark: name for name, mark in SEPARATORS.items()}
+        names = {mark: name for name, mark in SEPARATORS.items()} | {":": "colon"}
         return f"{names.get(self.separator, self.separator)}-separated"
 
 
@@ -83,7 +83,9 @@ def _sniff(head: str) -> str:
     best = max(list(SEPARATORS.values())[:-1], key=lambda separator: shares[separator])
     if shares[" "] > 2 * shares[best] or _decimal_commas_only(lines, best, shares[" "]):
         return " "
-    return best if shares[best] else ","
+    if shares[best]:
+        return best
+    return ":" if lines and all(":" in line for line in lines) else ","
 
 
 def _spaced_numbers(rows: list[list[str]], width: int) -> bool:

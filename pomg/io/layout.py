@@ -111,7 +111,11 @@ def _starts_table(pair: list[Row], previous: list[Row], titles: int) -> bool:
     # One word among numbers, after an empty row, is more likely a slip than a header.
     announced = titles > 0 or pair[0].cells[0] == previous[0].cells[0]
     least = 1 if announced else 2
-    return pair[0].filled > 1 and heads(*pair, least) and heads(pair[0], previous[-1], least)
+    return (
+        pair[0].filled > 1
+        and heads(pair[0], pair[1], least)
+        and heads(pair[0], previous[-1], least)
+    )
 
 
 def heads(row: Row, below: Row, least: int = 1) -> bool:
@@ -145,7 +149,7 @@ def header_position(rows: list[Row], wanted: list[str]) -> int:
         if row.cells[0].startswith("# ") or row.filled + corner <= width / 2:
             continue
         below = top[k + 1 : k + 3]
-        if len(below) == 2 and row.filled + corner < below[0].filled and heads(*below):
+        if len(below) == 2 and row.filled + corner < below[0].filled and heads(below[0], below[1]):
             continue  # group names or export details above the real names
         return k
     return 0

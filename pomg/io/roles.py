@@ -82,7 +82,7 @@ def find_roles(grid: Grid, options: Options, assumed: list[str]) -> Roles:
     position = find_header(grid, options)
     if position is None:
         start = header_position(grid.rows, [])
-        if start + 1 == len(grid.rows) or not heads(*grid.rows[start : start + 2]):
+        if start + 1 == len(grid.rows) or not heads(grid.rows[start], grid.rows[start + 1]):
             start = _first_row(grid)
         if _is_title(grid.rows[start], grid.rows[start + 1 : start + SAMPLE], grid.separator):
             start += 1

@@ -30,6 +30,11 @@ def test_inspect_describes_a_table(saved, cli):
     assert (facts["rows"], facts["missing"]) == (2, {"age": 1})
 
 
+def test_inspect_refuses_what_is_neither(saved, cli):
+    code, _, error = cli("inspect", saved("hello\nworld"))
+    assert (code, "neither a network nor a table" in error) == (2, True)
+
+
 def test_the_flag_in_an_error_can_be_passed(saved, cli):
     path = saved("a;b;1.234\na;c;1")
     code, _, error = cli("inspect", path)

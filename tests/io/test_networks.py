@@ -28,6 +28,7 @@ NODES = '<node id="a"/><node id="b"/><node id="c"/>'
         "1.000000000000000000e+00 2.000000000000000000e+00\n2 3\n3 4",
         "Friendships\n\n1;2\n2;3\n3;4",
         "Our network of friends\n1 2\n2 3\n3 4",
+        "1:2\n2:3\n3:4",
         ",1,2\n,2,3\n,3,4",
         "1 -- 2\n2 -- 3\n3--4",
         "1,2,2020-01-01\n2,3,2020-01-02\n3,4,2020-01-02",
@@ -265,6 +266,7 @@ def test_objects_that_are_no_network_are_refused():
     ("head", "line"),
     [
         ("", "{a} {b}"),
+        ("", "{a} 0{b}"),
         ("# note\n\n", "  {a}   {b}\t{w} "),
         ("Title\n\nWeight;Target;Source\n", "{w};00{b};{a}.0"),
         ("source,target,type\n", '"Lee, {a}", "Lee, {b}",Directed'),
