@@ -80,9 +80,9 @@ def results(
     env = env.replace(policy=OTHERS["policy"][0]) if spared else env
     try:
         variants = Variants(env, keep)
-    except PomgError:
-        raise
     except Exception as error:
+        if isinstance(error, PomgError) and not _inside_scenario(error):
+            raise  # settings that do not go together are bad input, and no finding
         broken = _crash(error)
         yield Result("runs", "failed", broken.found, broken.remedy, Case(env, {}), 1)
         return
@@ -102,6 +102,12 @@ def results(
                 result = _search(one, variants, examples)
             passed |= {name} if result.status == "passed" else set()
             yield result
+
+
+def _inside_scenario(error: Exception) -> bool:
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    theirs = (f for f in frames if not f.f_globals.get("__name__", "").startswith("pomg."))
+    return any(isinstance(frame.f_locals.get("self"), Env) for frame in theirs)
 
 
 def _nothing_declared(name: str, env: Env) -> str:

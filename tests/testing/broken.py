@@ -63,6 +63,11 @@ class CounterOnSelf(Gifts):
         self.calls += 1
 
 
+class CounterFromTheStart(Gifts):
+    def setup(self, state, rng):
+        self.calls = 0
+
+
 class CounterInAList(Gifts):
     calls = [0]
 

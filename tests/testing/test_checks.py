@@ -53,6 +53,12 @@ def test_each_slip_is_caught_shrunk_and_explained(env, name, message):
     assert result.case.start().state.size() <= 5 and result.case.env.rounds <= 2
 
 
+def test_a_slip_at_the_start_fails_but_bad_settings_are_refused():
+    assert "frozen" in first_failure(broken.CounterFromTheStart).found
+    with pytest.raises(pomg.PomgError, match="needs a scheduler that pairs"):
+        check(Gifts, exposure="partner")
+
+
 def test_a_shared_pot_shows_only_in_batches():
     assert "in batches and one at a time" in first_failure(broken.SharesAPot(rounds=3)).found
 
