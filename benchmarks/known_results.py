@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import networkx as nx
+import numba
 import numpy as np
 
 import pomg
@@ -106,6 +107,22 @@ def deffuant(epsilon: float, seed: int) -> int:
     return sum(len(camp) >= 10 for camp in clusters(sim.state["opinion"], epsilon))
 
 
+@numba.njit
+def _deffuant_loop(epsilon: float, chance: np.random.Generator) -> Array:
+    x = chance.random(1000)
+    for _ in range(600_000):
+        i, j = int(1000 * chance.random()), int(1000 * chance.random())
+        if abs(x[i] - x[j]) <= epsilon:
+            x[i] = x[j] = (x[i] + x[j]) / 2
+    return x
+
+
+def deffuant_without_pomg(epsilon: float, seed: int) -> int:
+    """A second opinion, since our counts at small epsilon are above the published ones."""
+    opinions = _deffuant_loop(epsilon, np.random.default_rng(seed))
+    return sum(len(camp) >= 10 for camp in clusters(opinions))
+
+
 def sirbu(gamma: float, seed: int, rounds: int = 5000) -> tuple[float, int]:
     """The effective number of clusters, and the round when under 1% of pairs can still move."""
     epsilon = 0.3
@@ -162,7 +179,7 @@ def _mean(values: Any, digits: int = 3) -> str:
 
 
 def rows() -> Iterator[tuple[str, Any]]:
-    yield "Nowak and May", _mean([nowak_may(seed) for seed in range(10)])
+    yield "Nowak and May", _mean([nowak_may(seed) for seed in range(10)], 4)
     yield "one defector", kaleidoscope()
     ends = [huberman_glance(seed).completed for seed in range(20)]
     yield "Huberman and Glance", f"median {np.median(ends):g}, {min(ends)} to {max(ends)}"
@@ -176,17 +193,18 @@ def rows() -> Iterator[tuple[str, Any]]:
         yield f"Hegselmann and Krause {n} {epsilon}", np.round(hegselmann_krause(n, epsilon), 4)
     for epsilon in (0.2, 0.15, 0.1, 0.05):
         yield f"Deffuant {epsilon}", _mean([deffuant(epsilon, seed) for seed in range(30)], 2)
-    for gamma in (0, 1, 1.3):
+        yield "  without pomg", _mean([deffuant_without_pomg(epsilon, s) for s in range(200)], 2)
+    for gamma in (0, 0.5, 1):
         camps, rounds = zip(*(sirbu(gamma, seed) for seed in range(30)), strict=True)
         yield f"Sirbu {gamma}", f"{_mean(camps, 2)} clusters, {_mean(rounds, 0)} rounds"
     yield "Granovetter", (granovetter(1), granovetter(2))
     for degree in (0.8, 1.2, 3, 5.5, 6, 6.5, 7):
-        reach = watts(degree, 400)
+        reach = watts(degree, 200)
         size = _mean(reach[reach > 0.1]) if (reach > 0.1).sum() > 1 else "none"
         yield f"Watts {degree}", f"{_mean(reach > 0.1)} of seeds, size {size}"
     for r0 in (1.5, 2, 3):
-        yield f"SIR {r0}", _mean(sir(r0, 2000, 60))
-    for committed in (0.09, 0.095, 0.1, 0.105, 0.11):
+        yield f"SIR {r0}", _mean(sir(r0, 1000, 60))
+    for committed in (0.09, 0.095, 0.1, 0.11):
         yield f"Xie {committed}", f"{sum(xie(committed, seed) == 1 for seed in range(5))} of 5 tip"
     types = np.concatenate([Sim(pomg.make("public-goods"), s).minds["type"] for s in range(100)])
     yield "Fischbacher's types", np.bincount(types) / len(types)

@@ -5,24 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from pomg.kernel.api import (
-    Array,
-    Env,
-    NonNegative,
-    Number,
-    Positive,
-    Rng,
-    Share,
-    State,
-    hidden,
-    own,
-    shown,
-)
+from pomg.kernel.api import Array, Env, NonNegative, Number, Positive, Rng, Share, State
+from pomg.kernel.columns import hidden, own, shown
 
 
 class Commons(Env):
     """People harvest from a shared stock, and earn what they take. What is left regrows, but an
-    empty stock never does. Some are inspected, and pay the fine for each unit over the quota.
+    empty stock never does. There is a chance of inspection, and then a fine is due for each unit
+    over the quota.
     """
 
     capacity: Positive = 8.0  # for each person

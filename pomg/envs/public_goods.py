@@ -15,9 +15,8 @@ from pomg.kernel.api import (
     Rng,
     Stage,
     State,
-    own,
-    shown,
 )
+from pomg.kernel.columns import own, shown
 
 
 class PublicGoods(Env):
@@ -37,16 +36,22 @@ class PublicGoods(Env):
     @property
     def columns(self) -> dict[str, Any]:
         return {
-            "contribution": shown(Number(0, self.endowment, True), "tokens last put in"),
+            "contribution": shown(
+                Number(0, self.endowment, True), "tokens last put in, or 0 at first"
+            ),
             "punished": own(Number(0), "tokens lost to punishment since then"),
         }
 
     @property
     def actions(self) -> dict[str, Any]:
         give = Number(0, self.endowment, True, about="How many tokens do you put in?")
-        ask = f"How many punishment points, which cost you 1 and them {self.damage:g} each?"
-        punish = {"punish": PerSource(Number(0, 10, True), about=ask)} if self.punishment else {}
-        return {"contribute": give, **punish}
+        punish = PerSource(Number(0, 10, True), about="How many punishment points do you give?")
+        return {"contribute": give, **({"punish": punish} if self.punishment else {})}
+
+    @property
+    def about(self) -> str:
+        then = f" Then they can punish: a point costs its giver 1, and its target {self.damage:g}."
+        return super().about + then * self.punishment
 
     @property
     def stages(self) -> dict[str, Stage]:

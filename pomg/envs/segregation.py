@@ -7,20 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from pomg.envs.grid import found_town, house
-from pomg.kernel.api import (
-    Array,
-    Choice,
-    Count,
-    Env,
-    Number,
-    PositiveCount,
-    Rng,
-    Share,
-    State,
-    hidden,
-    own,
-    shown,
-)
+from pomg.kernel.api import Array, Choice, Count, Env, Number, PositiveCount, Rng, Share, State
+from pomg.kernel.columns import hidden, own, shown
 from pomg.policies.classic import judge
 
 
@@ -30,13 +18,12 @@ class Segregation(Env):
     """
 
     wanted: Share = 1 / 3  # the share of one's neighbors
-    at_least: Count = 0  # and the number of them
+    min_alike: Count = 0  # and the number of them
     minority: Share = 0.5
     density: Annotated[float, Field(ge=0.01, le=1)] = 0.8  # at most: the town is a square
     radius: PositiveCount = 1
 
     network, n, policy, rounds = "empty", 320, "schelling", 20  # ties come from who lives nearby
-    announced = ("at_least",)
 
     columns = {
         "group": shown(Choice("blue", "orange")),
@@ -45,6 +32,10 @@ class Segregation(Env):
         "world.side": hidden(Number(0, integer=True)),
     }
     actions = {"move": Choice("stay", "move", about="Do you stay or move?")}
+
+    @property
+    def announced(self) -> tuple[str, ...]:
+        return ("min_alike",) if self.min_alike else ()
 
     def initial(self, ids: Array, rng: Rng) -> dict[str, Any]:
         return {
@@ -68,7 +59,7 @@ class Segregation(Env):
     def _judged(self, state: State) -> tuple[Array, Array]:
         ids = state.everyone
         near = state.neighbors(ids)
-        return judge(near, state["group"][ids], state["wants"][ids], self.at_least)
+        return judge(near, state["group"][ids], state["wants"][ids], self.min_alike)
 
     def measure(self, state: State) -> dict[str, Any]:
         share, content = self._judged(state)

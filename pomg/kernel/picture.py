@@ -189,7 +189,7 @@ def _draw_network(state: State, ax: "Axes", shades: Array) -> None:
         faint = float(np.clip(130 / len(ends), 0.02, 0.6))
         ax.add_collection(LineCollection(list(ends), colors="#666666", lw=0.6, alpha=faint))
     area = np.clip(3000 / max(len(ids), 1), 1.5, 70)
-    ax.scatter(*points[ids].T, s=area, c=shades[ids], linewidths=0, zorder=3)
+    ax.scatter(points[ids, 0], points[ids, 1], s=area, c=shades[ids], linewidths=0, zorder=3)
     ax.set_aspect("equal")
 
 

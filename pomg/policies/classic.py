@@ -61,16 +61,16 @@ class Schelling(Component):
     needs, acts = ("group", "wants"), ("move",)
 
     def __call__(self, obs: Observation, rng: Rng) -> dict[str, Array]:
-        at_least = obs.brief.announced.get("at_least", 0)
-        return {"move": ~judge(obs.feed, obs["group"], obs["wants"], at_least)[1]}
+        min_alike = obs.brief.announced.get("min_alike", 0)
+        return {"move": ~judge(obs.feed, obs["group"], obs["wants"], min_alike)[1]}
 
 
-def judge(near: Slots, group: Array, wants: Array, at_least: int) -> tuple[Array, Array]:
+def judge(near: Slots, group: Array, wants: Array, min_alike: int) -> tuple[Array, Array]:
     """The share of `near` in each reader's group (1 if there is nobody), and whether it will do."""
     count, second = near.count, near.sum("group")
     alike = np.where(group, second, count - second)
     share = np.where(count > 0, alike / np.maximum(count, 1), 1.0)
-    return share, (alike >= at_least) & (share >= wants)
+    return share, (alike >= min_alike) & (share >= wants)
 
 
 class Harvester(Component):

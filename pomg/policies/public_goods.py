@@ -47,11 +47,7 @@ class Fischbacher(Component):
         guess = mind["guess"] * endowment
         others = guess if obs.round == 1 else feed.mean("contribution", default=guess)
         deterred = mind["deterred"] | (obs["punished"] > 0)
-        by_type = [
-            others,
-            0,
-            np.minimum(others, endowment - others),
-            rng.uniform("whim") * endowment,
-        ]
-        gives = np.choose(np.where(deterred, CONDITIONAL, mind["type"]), by_type)
+        hump, whim = np.minimum(others, endowment - others), rng.uniform("whim") * endowment
+        by_type = np.stack([others, np.zeros(len(obs)), hump, whim])
+        gives = by_type[np.where(deterred, CONDITIONAL, mind["type"]), np.arange(len(obs))]
         return {"contribute": np.clip(np.rint(gives), 0, endowment)}, {"deterred": deterred}

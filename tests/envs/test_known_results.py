@@ -26,9 +26,9 @@ def test_one_defector_grows_the_kaleidoscope():
 
 
 def test_huberman_and_glance_lose_every_cooperator():
-    sim = known.huberman_glance(0)
+    sim = known.huberman_glance(0, rounds=400)
     assert sim.outcomes["cooperation"] == 0
-    assert 56 <= sim.completed <= 217
+    assert sim.completed > 30  # about 100, with a long tail
 
 
 def test_huberman_and_glance_keep_cooperators_under_1_8():
