@@ -19,6 +19,7 @@ from pomg.audit.result import Audit
 from pomg.audit.runner import Runner
 from pomg.audit.study import CONTROL, Study
 from pomg.audit.tables import DEFAULT_MARGIN, Table, default_margin, headline, judge, tabulate
+from pomg.audit.workers import count_workers
 from pomg.io import write_table
 from pomg.kernel.errors import PomgError
 
@@ -34,7 +35,7 @@ def conduct(
 ) -> Audit:
     if replay and not (out and (Path(out) / RUNS).exists()):
         raise PomgError(f"There is no audit to replay in {out}.", "Name the folder of one.")
-    plan = Plan(study)
+    workers, plan = count_workers(workers), Plan(study)
     # Workers get the plan once, so all that they may play is added to it first.
     extras = Controls(plan) if study.controls else None, Flip.all_of(plan), Probes(plan)
     with ExitStack() as stack:
@@ -89,11 +90,12 @@ def _audit(
 
 def _looks(plan: Plan, runner: Runner, seeds: int) -> Iterator[str]:
     """Say at which look the study stopped, and whether it has had looks that were not planned."""
-    looks, name = plan.study.looks, f"looks {plan.cells[0][CONTROL].key}"
+    looks, keys = plan.study.looks, [cell[CONTROL].key for cell in plan.cells]
     if looks:
         planned = ", ".join(map(str, looks))
         yield f"Looks were planned at {planned} seeds, and the study stopped at {seeds}."
-    earlier = runner.folder.recall(name)
+    shown = {(key, seen) for key, seen in runner.folder.recall("looks")}
+    earlier = sorted({seen for key, seen in shown if key in keys})
     if unplanned := [str(seen) for seen in earlier if seen < seeds and seen not in looks]:
         yield (
             f"This study was extended to {seeds} seeds after its results at {', '.join(unplanned)} "
@@ -101,7 +103,7 @@ def _looks(plan: Plan, runner: Runner, seeds: int) -> Iterator[str]:
             "level says. Planned `looks` allow for it."
         )
     if not runner.replay:
-        runner.folder.remember(name, sorted({*earlier, seeds}))
+        runner.folder.remember("looks", sorted(shown | {(keys[0], seeds)}))
 
 
 def _cautions(plan: Plan, table: Table, margins: Mapping[str, float | None]) -> Iterator[str]:

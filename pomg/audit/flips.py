@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pandas as pd
 
+from pomg.audit.analysis import Analysis
 from pomg.audit.factors import entries, spanning
 from pomg.audit.plan import Plan
 from pomg.audit.report import Section
@@ -57,7 +58,7 @@ class Flip:
         frame = pd.DataFrame(rows).fillna("no answer")
         values = [self.values[at] for at in sorted(verdicts)]
         found = [
-            f"{title}: {', '.join(_stretches(self.name, values, list(frame[title])))}."
+            f"{title}: {'; '.join(_stretches(self.name, values, list(frame[title])))}."
             for title in frame
         ]
         frame.insert(0, self.name, pd.Series(values, dtype=object))
@@ -77,7 +78,14 @@ class Flip:
             analyses = judge(self.plan, table, margins)
         except PomgError:  # no run gives the outcome at this value
             return {}
-        return {analysis.title: str(headline(analysis)) for analysis in analyses}
+        return {analysis.title: _verdict(analysis) for analysis in analyses}
+
+
+def _verdict(analysis: Analysis) -> str:
+    """With its direction: an effect that holds upward and then downward has flipped."""
+    if analysis.verdict != "holds":
+        return str(headline(analysis))
+    return f"holds, {analysis.effects[0].status}"
 
 
 def _stretches(name: str, values: Sequence[float], verdicts: Sequence[str]) -> Iterator[str]:

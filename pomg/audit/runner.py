@@ -4,19 +4,17 @@ import queue
 import time
 import warnings
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
-
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from pomg.audit.folder import Folder
 from pomg.audit.parcel import Parcel
 from pomg.audit.plan import Plan
 from pomg.audit.play import Job, Run, Variant
+from pomg.audit.progress import bar
 from pomg.audit.study import CONTROL
-from pomg.audit.workers import Inline, Local, Lost, Pool, count_workers
+from pomg.audit.workers import Inline, Local, Lost, Pool
 from pomg.kernel.errors import PomgError, PomgWarning
 from pomg.llm import Budget, BudgetSpent
 
@@ -42,7 +40,7 @@ class Runner:
         self,
         plan: Plan,
         folder: Folder,
-        workers: int | None,
+        workers: int,
         cluster: Any,
         progress: bool,
         replay: bool,
@@ -53,34 +51,26 @@ class Runner:
         self.played = self.reused = 0
         limits: dict[str, Any] = plan.study.budget
         self.budget = Budget(**limits, ledger=folder.path / "spent.json") if limits else None
-        self._workers, self._cluster = count_workers(workers), cluster
+        self._workers, self._cluster = workers, cluster
         self._pool: Pool | None = None
         self._met: dict[str, set[int]] = {}
         self._seconds: dict[str, float] = {}
         self._deaths: Counter[tuple[str, int]] = Counter()
         self._warned: set[str] = set()
         self._stamps = self._stamp()
-        console = Console(stderr=True)
-        shown = progress and (console.is_terminal or console.is_jupyter)
-        columns = [*Progress.get_default_columns(), MofNCompleteColumn(), TimeElapsedColumn()]
-        self._bar: Callable[[], Progress] = lambda: Progress(
-            *columns, console=console, disable=not shown, transient=True, redirect_stdout=False
-        )
+        self._progress = progress
 
     def play(self, work: Work, what: str = "Runs") -> None:
         """Bring these runs to an end: saved in the folder, or named in `errors`."""
         lines = deque(line for variant, seeds in work if (line := self._line(variant, seeds)))
         if not lines:
             return
-        with self._bar() as bar:
-            task = bar.add_task(what, total=sum(len(line.seeds) for line in lines))
-
-            def show(ended: int, waiting: bool) -> None:
+        before = self.played
+        with bar(sum(len(line.seeds) for line in lines), self._progress) as show:
+            for waiting in self._deal(lines):
                 text = "Waiting for workers" if waiting else what
                 failed = f" ({len(self.errors):,} failed)" if self.errors else ""
-                bar.update(task, advance=ended, description=text + failed)
-
-            self._deal(lines, show)
+                show(text + failed, self.played - before)
 
     def close(self) -> None:
         if self._pool:
@@ -99,7 +89,8 @@ class Runner:
             self.reused += len(new) - len(wanted)
         return _Line(variant.key, wanted) if wanted else None
 
-    def _deal(self, lines: deque[_Line], show: Callable[[int, bool], None]) -> None:
+    def _deal(self, lines: deque[_Line]) -> Iterator[bool]:
+        """Keep the workers busy. After each wait for runs, yield whether there is no worker."""
         pool = self._pool = self._pool or self._start()
         again: deque[Job] = deque()
         flying: dict[Any, Job] = {}
@@ -123,7 +114,7 @@ class Runner:
             stop = stop or next(filter(None, (self._reason_to_stop(*each) for each in ended)), None)
             if stop and not isinstance(stop, BudgetSpent):
                 break  # what is in flight is worth waiting for only if it has been paid for
-            show(len(ended), capacity == 0)
+            yield capacity == 0
         if stop:
             raise stop
 
@@ -171,7 +162,8 @@ class Runner:
     def _keep(self, ended: list[tuple[str, Run]]) -> None:
         if not ended:
             return
-        if changed := [path for path, _ in self._stamp().items() - self._stamps.items()]:
+        changed = [path for path, _ in self._stamp().items() - self._stamps.items()]
+        if changed and self._cluster is None:  # a cluster has its own copies
             raise PomgError(
                 f"{changed[0]} changed while the study ran.", "Run it again, and leave it as it is."
             )

@@ -20,7 +20,6 @@ from pomg.audit.runner import WATCHED_SEEDS
 from pomg.audit.study import CONTROL
 from pomg.audit.tables import Table
 from pomg.audit.verdict import count
-from pomg.kernel import start
 from pomg.kernel.component import declared
 from pomg.kernel.spec import label
 
@@ -100,7 +99,7 @@ def exposure(plan: Plan, table: Table) -> Section:
 def _hidden_rankings(plan: Plan) -> Iterator[str]:
     for variant in plan.played:
         env = variant.env
-        rules = start.rules(env)
+        rules = env.all_rules
         for rule in rules:
             for name in declared(rule, "ranks_by", ()):
                 owners = [env.all_columns, *(declared(other, "columns", {}) for other in rules)]

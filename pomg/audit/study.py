@@ -240,8 +240,11 @@ def as_study(given: Any, /, **keys: Any) -> Study:
     """A study from itself, from its file, or from a scenario."""
     if isinstance(given, Study):
         return given.replace(**keys)
-    if isinstance(given, Path) or (
-        isinstance(given, str) and (given.lower().endswith(".toml") or Path(given[:255]).is_file())
-    ):
+    if isinstance(given, Path) or (isinstance(given, str) and _is_study_file(given)):
         return Study.load(given, **keys)
     return Study(given, **keys)
+
+
+def _is_study_file(text: str) -> bool:
+    suffix = Path(text).suffix.lower()
+    return suffix == ".toml" or (suffix not in ("", ".py") and Path(text[:200]).is_file())

@@ -101,7 +101,7 @@ def command(
     for analysis in analyses:
         show(analysis)
     for note in runs.notes:
-        print(_wrapped(note))
+        print(wrapped(note))
     print(f"Report: {report}" if report else "Add --out DIR for a report with figures.")
 
 
@@ -133,7 +133,7 @@ def show(analysis: "Analysis") -> None:
     """Print an analysis for a person."""
     from pomg.audit.verdict import written
 
-    print(_wrapped(analysis.sentence), end="\n\n")
+    print(wrapped(analysis.sentence), end="\n\n")
     effects = analysis.effects[:MOST_LINES]
     rows = [(_line(e.label), *text) for e, text in zip(effects, written(effects), strict=True)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -146,12 +146,12 @@ def show(analysis: "Analysis") -> None:
         print(f"  and {len(analysis.effects) - MOST_LINES:,} more designs")
     print()
     if analysis.treatment and analysis.contrasts:
-        print(_wrapped(analysis.contrast_sentence))
+        print(wrapped(analysis.contrast_sentence))
     shares = sorted(analysis.variance.items(), key=lambda item: -item[1])
     if parts := [f"{name} {share:.0%}" for name, share in shares if share >= 0.005]:
-        print(_wrapped(f"Variance shares: {', '.join(parts)}."))
+        print(wrapped(f"Variance shares: {', '.join(parts)}."))
     for note in analysis.notes:
-        print(_wrapped(note))
+        print(wrapped(note))
     print()
 
 
@@ -160,5 +160,5 @@ def _line(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def _wrapped(text: str) -> str:
+def wrapped(text: str) -> str:
     return textwrap.fill(_line(text), 100, break_on_hyphens=False, break_long_words=False)

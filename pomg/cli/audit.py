@@ -9,8 +9,6 @@ import typer
 
 from pomg.audit.study import Study, as_study
 from pomg.cli import analyze, common
-from pomg.kernel.errors import PomgError
-from pomg.kernel.notation import Written
 
 if TYPE_CHECKING:
     from pomg.audit.result import Audit
@@ -52,10 +50,12 @@ def command(
     """Ask whether a finding survives other designs. Run again on the same folder, it resumes."""
     with common.quiet_stdout(as_json):
         asked = as_study(study)
-        changes = {"treatment": _pairs(treatment), "outcome": outcome}
+        changes = {"treatment": common.pairs(treatment), "outcome": outcome}
         changes = {key: value for key, value in changes.items() if value}
         numbers = {k: v for k, v in {"margin": margin, "seeds": seeds}.items() if v is not None}
-        asked = asked.replace(settings=asked.settings | _pairs(settings), **changes, **numbers)
+        asked = asked.replace(
+            settings=asked.settings | common.pairs(settings), **changes, **numbers
+        )
         out = out or Path(f"{_name(asked, study)}-audit")
         if dry_run:
             estimate = asked.estimate(out, workers=workers)
@@ -102,21 +102,11 @@ def show(audit: "Audit") -> None:
     for analysis in audit.analyses:
         analyze.show(analysis)
     for note in audit.notes:
-        print(analyze._wrapped(note))
+        print(analyze.wrapped(note))
     print(f"Played {audit.played:,} runs and reused {audit.reused:,}, controls included.")
     print(f"digest: {audit.digest}")
     if audit.path:
         print(f"Report: {audit.path}")
-
-
-def _pairs(given: list[str] | None) -> dict[str, Any]:
-    pairs = {}
-    for text in given or []:
-        key, equals, value = text.partition("=")
-        if not equals:
-            raise PomgError(f"{text!r} gives no value.", f"Write {text}=VALUE.")
-        pairs[key.strip()] = Written(value)
-    return pairs
 
 
 def _name(study: Study, written: str) -> str:

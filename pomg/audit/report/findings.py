@@ -151,9 +151,8 @@ def _variance(analysis: Analysis) -> Block:
 def _trajectories(analysis: Analysis, bands: pd.DataFrame) -> Iterator[Block]:
     """The outcome over time or, where it is derived from the measures, the first of them."""
     measures = list(dict.fromkeys(bands["measure"]))
-    related = [name for name in measures if name == analysis.outcome] or [
-        name for name in measures if name in analysis.outcome
-    ]
+    own = [m for m in measures if m == analysis.outcome or m.startswith(f"{analysis.outcome}: ")]
+    related = own or [name for name in measures if name in analysis.outcome]
     for measure in (related or measures)[:1]:
         yield Block(
             "Trajectories",

@@ -1,0 +1,65 @@
+"""How far a study is: a bar in a terminal or a notebook, and a line now and then in a log."""
+
+import html
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+Show = Callable[[str, int], object]  # takes what is going on, and how many runs have ended
+_NOTEBOOK_SECONDS, _LOG_SECONDS = 0.5, 60
+
+
+def bar(total: int, wanted: bool) -> AbstractContextManager[Show]:
+    console = Console(stderr=True)
+    if not wanted:
+        return nullcontext(lambda text, done: None)
+    if console.is_jupyter:
+        return _in_notebook(total)
+    if console.is_terminal:
+        return _in_terminal(total, console)
+
+    def log(text: str, done: int) -> None:
+        print(f"{text}: {done:,} of {total:,}", file=sys.stderr)
+
+    return nullcontext(_every(_LOG_SECONDS, log))
+
+
+@contextmanager
+def _in_terminal(total: int, console: Console) -> Iterator[Show]:
+    columns = [*Progress.get_default_columns(), MofNCompleteColumn()]
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as progress:
+        task = progress.add_task("Starting", total=total)
+        yield lambda text, done: progress.update(task, description=text, completed=done)
+
+
+@contextmanager
+def _in_notebook(total: int) -> Iterator[Show]:
+    # Rich would need ipywidgets here.
+    from IPython.display import display
+
+    handle = display({"text/plain": ""}, raw=True, display_id=True)
+
+    def draw(text: str, done: int) -> None:
+        meter = f'<progress value="{done}" max="{total}"></progress> {done:,} of {total:,}'
+        handle.update({"text/html": f"{html.escape(text)} {meter}"}, raw=True)
+
+    try:
+        yield _every(_NOTEBOOK_SECONDS, draw)
+    finally:
+        handle.update({"text/plain": ""}, raw=True)
+
+
+def _every(seconds: float, show: Show) -> Show:
+    due = time.monotonic() + seconds
+
+    def paced(text: str, done: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + seconds
+            show(text, done)
+
+    return paced
