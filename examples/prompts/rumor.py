@@ -18,7 +18,7 @@ class FinedRumor(pomg.Env):
     fine_in_dollars: pomg.Count = 0
     announced = ("fine_in_dollars",)
 
-    network = "watts-strogatz:k=8"
+    network = "watts-strogatz:k=16"
     exposure = "sample:k=8"
     policy = conformist
     n = 50

@@ -146,8 +146,8 @@ def _checks(stages: list[tuple[Sim, Array]], paraphrases: list[Any]) -> Iterator
         _Check("feed", "all a little below, or above, the agent's own", RESPONDS, near),
         _Check("feed", "as it is, or empty", RESPONDS, (_same, partial(_feeds, change=_emptied))),
     ]
-    ends = [partial(_feeds, change=partial(_shifted, by=by)) for by in (-1, 1)]
-    yield _Check("feed", "all at the lowest value, or at the highest", RESPONDS, ends, otherwise)
+    far = [partial(_feeds, change=partial(_shifted, by=by)) for by in (-1, 1)]
+    yield _Check("feed", "all at the lowest value, or at the highest", RESPONDS, far, otherwise)
 
     if env.persona or (sim.minds and type(policy) is not LLM):
         yield _Check("persona", "another agent's attributes and mind", RESPONDS, (_same, _swap))
@@ -164,14 +164,14 @@ def _checks(stages: list[tuple[Sim, Array]], paraphrases: list[Any]) -> Iterator
     for name, variant in variants.items():
         yield _Check("paraphrase", name, STEADY, (_same, partial(_set, policy=variant)))
     if not variants:
-        yield _Check("paraphrase", "it reads no prompt", STEADY)
+        yield _Check("paraphrase", "the policy has no wording", STEADY)
 
     if isinstance(policy, LLM):
         edits = [partial(_set, policy=policy.replace(order=o)) for o in ("listed", "reversed")]
         averaged = " (the policy averages both)" if policy.order == "balanced" else ""
         yield _Check("option order", f"listed or reversed{averaged}", STEADY, edits)
     else:
-        yield _Check("option order", "it reads no prompt", STEADY)
+        yield _Check("option order", "the policy lists no options", STEADY)
 
     edits = [partial(_rename, name=name) for name in ("Anna", "Omar")]
     yield _Check("renaming", "another name for it, and other ids for all", STEADY, edits)
@@ -197,7 +197,7 @@ def _same(sim: Sim) -> None:
     pass
 
 
-def _set(sim: Sim, **changes: Any) -> None:
+def _set(sim: Sim, /, **changes: Any) -> None:
     sim.state.env = sim.env.replace(**changes)
 
 

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from filelock import FileLock
-
 from pomg.kernel.errors import PomgError
 
 _IN_MEMORY = threading.Lock()
@@ -67,6 +65,8 @@ class Budget:
             with _IN_MEMORY:
                 yield self._spent
             return
+        from filelock import FileLock  # slow to import, and most runs ask no model
+
         path = Path(self.ledger)
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{path}.lock"):

@@ -133,7 +133,8 @@ class Local:
     def _in_groups(self, answer: Callable[[list], list[Reply]], requests: Sequence) -> list[Reply]:
         """Answer the requests that fit, as many at once as memory safely holds."""
         groups: list[list] = []
-        replies, room = {}, 0
+        replies: dict[Request, Reply] = {}
+        room = 0
         for request in filter(self.fits, requests):
             tokens = self.size(request)[0] + longest_reply(request)
             if tokens > room:

@@ -13,7 +13,6 @@ import numpy as np
 
 from pomg.kernel.component import Component, Count, NonNegative, Positive, PositiveCount
 from pomg.kernel.errors import PomgError
-from pomg.llm.fetch import fetch, placeholders
 from pomg.llm.requests import Backend, Embed, Reply, Request, Score, Write
 from pomg.llm.session import MissingReply, recall, remember, sessions, setting
 
@@ -134,6 +133,8 @@ class Model(Component):
                 "The run differs from the recorded one. Undo the change, or run online.",
             )
         if missing:
+            from pomg.llm.fetch import fetch, placeholders  # most runs need no SQLite or locks
+
             source = placeholders if setting("dry_run") else fetch
             fresh, asked = source(self.backend, missing, (self.price_in, self.price_out))
             found |= fresh

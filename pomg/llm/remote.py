@@ -174,10 +174,10 @@ class Remote:
     def _judge(self, error: Any, rejected: set[str]) -> str:
         """The failure that an HTTP error means; none if the request can be mended and resent."""
         status, said = error.status_code, error.response.text
-        if OVERFLOW.search(said) or status == 413:
-            return TOO_LONG
         if status in (408, 409, 429) or status >= 500:
             return SERVER_ERROR
+        if OVERFLOW.search(said) or status == 413:
+            return TOO_LONG
         if re.search("content.(filter|policy)", said):
             return REFUSAL
         named = {name for name in (*OPTIONAL, "max_tokens") if name in said} - rejected

@@ -61,13 +61,15 @@ class Session:
 
 
 def sessions() -> list[Session]:
-    """The open sessions, innermost first."""
-    return list(dict.fromkeys(_OPEN.get()))
+    """The sessions that count a call. Placeholders must not reach those around a dry run."""
+    opened = list(dict.fromkeys(_OPEN.get()))
+    dry = [at for at, session in enumerate(opened) if session.dry_run]
+    return opened[: dry[-1] + 1] if dry else opened
 
 
 def setting(name: str) -> Any:
     """The value of a setting in the innermost session that has it, or else None."""
-    return next(filter(None, (getattr(session, name) for session in sessions())), None)
+    return next(filter(None, (getattr(session, name) for session in _OPEN.get())), None)
 
 
 def recall(key: str) -> str | None:

@@ -194,6 +194,16 @@ def test_what_does_not_fit_is_cut_and_recorded(server):
     assert set(actions["failure"]) == {"prompt too long"}
 
 
+def test_an_interview_is_answered_from_another_policys_memories(server):
+    server.choice = first_valid
+    sim = pomg.Sim(Bazaar(network="complete:n=2"))
+    mind = {"memory.text": np.array([["I was robbed.", ""]] * 2, object)}
+    policy = LLM("m", server=server.address, speaks=False)
+    answers = policy.respond(sim.observe(), mind, pomg.Rng(sim.state, np.arange(2), "policy"))
+    assert set(answers["say"]) == {"Good day."}
+    assert 'You remember:\n- "I was robbed."\nYou see' in answers["notes"]["prompt"][0]
+
+
 def test_against_a_real_transformers_serve(small):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))

@@ -83,6 +83,14 @@ def test_a_dry_run_counts_what_is_not_stored_and_asks_nothing(server):
     assert server.model().generate(TEN)[-1].value == "p9"
 
 
+def test_placeholders_stay_inside_their_dry_run(server):
+    with Session() as real:
+        with Session(dry_run=True):
+            server.model().generate(TEN)
+        assert (real.replies, real.spent) == ({}, Usage())
+        assert server.model().generate(TEN)[0].value == "p0"
+
+
 def test_progress_can_stop_a_call_without_loss(server):
     def pause(done, total):
         if (done, total) == (3, 10):

@@ -49,6 +49,8 @@ class LLM(Respondent):
     speaks: bool = True
     max_failures: Share = 0.2
 
+    costly = True
+
     def validate(self) -> None:
         super().validate()
         wording_of(self.wording)
@@ -87,25 +89,34 @@ class LLM(Respondent):
     def decide(self, obs: Observation, mind: Mind, rng: Rng) -> tuple[dict[str, Any], Mind]:
         """Their actions, and the entries of their minds that changed."""
         prompts = self.prompts(obs, mind)
-        if not self.memory:
-            return self.ask(obs, prompts, rng), {}
-        past = mind["decisions"].copy()
-        for prompt, lines in zip(prompts, past, strict=True):
-            prompt.variables["memories"] = [line for line in lines if line]
         actions = self.ask(obs, prompts, rng)
+        if not self.memory:
+            return actions, {}
+        past = mind["decisions"].copy()
         for i, decided in enumerate(actions["notes"]["decided"]):
             if not actions["failure"][i]:
                 past[i] = [*past[i, 1:], prompts[i].wording.memory.format(obs.round, decided)]
         return actions, {"decisions": past}
 
+    def respond(self, obs: Observation, mind: Mind, rng: Rng) -> dict[str, Any]:
+        """Answer an interview, whose questions are `obs.actions`, from any policy's mind."""
+        prompts = self.prompts(obs, mind)
+        for prompt, lines in zip(prompts, mind.get("memory.text", ()), strict=False):
+            prompt.variables["memories"] = prompt.variables["memories"] or [
+                quote(line) for line in lines if line
+            ]
+        return self.replace(speaks=True).ask(obs, prompts, rng)
+
     def prompts(self, obs: Observation, mind: Mind | None = None) -> list[Prompt]:
         """Each agent's situation. A caller may change its template, variables and wording."""
         template = self._source or obs.brief.hints.get("prompt", DEFAULT_TEMPLATE)
         say, mind = wording_of(self.wording), mind or {}
-        return [
-            Prompt(template, view | {"mind": {name: mind[name][i] for name in mind}}, say)
-            for i, view in enumerate(views(obs))
-        ]
+        prompts = []
+        for i, view in enumerate(views(obs)):
+            view["mind"] = {name: values[i] for name, values in mind.items()}
+            view["memories"] = [line for line in view["mind"].get("decisions", ()) if line]
+            prompts.append(Prompt(template, view, say))
+        return prompts
 
     def ask(
         self,

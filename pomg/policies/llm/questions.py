@@ -53,7 +53,7 @@ def questions(
         allowed = np.arange(len(kind.labels)) if legal is None else np.flatnonzero(legal)
         allowed = allowed if len(allowed) else np.array([0])  # the kernel will refuse it
         options = tuple(say.term(kind.labels[at]) for at in allowed)
-        return [replace(ask, options=options, values=allowed)]
+        return [replace(ask, options=options, values=allowed.tolist())]
     if isinstance(kind, Target | PerSource):
         slots = [feed.name_of(slot, say) for slot in range(len(feed))] if feed else []
         if isinstance(kind, PerSource):
@@ -91,4 +91,4 @@ def _number(ask: Question, kind: Number, steps: int) -> Question:
     options = tuple(f"{value:.{digits}f}" for value in values.round(digits) + 0)
     scale = ask.wording.steps.format(options[0], options[-1], f"{step:.{digits}f}")
     values = np.clip([float(option) for option in options], kind.low, kind.high)
-    return replace(ask, options=options, values=values, scale=scale)
+    return replace(ask, options=options, values=values.tolist(), scale=scale)
