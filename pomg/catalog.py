@@ -14,6 +14,7 @@ SHELF = {
         "public-goods": "envs.public_goods:PublicGoods",
         "segregation": "envs.segregation:Segregation",
         "commons": "envs.commons:Commons",
+        "town": "envs.town.scenario:Town",
     },
     "scheduler": {
         "synchronous": "schedulers.basic:Synchronous",
@@ -51,6 +52,7 @@ SHELF = {
         "reserve": "exposures.wrappers:Reserve",
         "strangers": "exposures.reach:Strangers",
         "posts": "exposures.posts:Posts",
+        "sight": "envs.town.sight:Sight",
     },
     "policy": {
         "random": "policies.chance:AtRandom",
@@ -69,6 +71,8 @@ SHELF = {
         "harvester": "policies.classic:Harvester",
         "fischbacher": "policies.public_goods:Fischbacher",
         "human": "policies.human:Human",
+        "resident": "policies.resident:Resident",
+        "llm-resident": "policies.llm_resident:LLMResident",
     },
     "network": {
         "empty": "agents.networks:Empty",
@@ -103,6 +107,7 @@ SHELF = {
         "unlink": "agents.events:Unlink",
         "join": "agents.events:Join",
         "leave": "agents.events:Leave",
+        "happening": "envs.town.events:Happening",
     },
 }
 
