@@ -29,6 +29,7 @@ class Brief:
     feeds: tuple[str, ...]
     announced: Mapping[str, Any]
     hints: Mapping[str, Any]
+    persona: tuple[str, ...]
 
     @classmethod
     def of(cls, state: State, stage: str) -> "Brief":
@@ -47,7 +48,20 @@ class Brief:
             tuple(env.feeds if feeds is None else feeds),
             {name: getattr(env, name) for name in env.announced},
             dict(env.hints),
+            env.persona,
         )
+
+    def matters(self, action: str, chosen: Mapping[str, int]) -> bool:
+        """Whether an optional action is worth asking for, given the choices made so far.
+
+        The hint `"reads": {"do": {"give": ["thing", "person"], ...}}` says which verbs read it.
+        """
+        for choice, verbs in self.hints.get("reads", {}).items():
+            kind = self.actions.get(choice)
+            conditional = any(action in read for read in verbs.values())
+            if conditional and choice in chosen and isinstance(kind, Choice):
+                return action in verbs.get(kind.labels[chosen[choice]], ())
+        return True
 
 
 class Turn:

@@ -26,17 +26,21 @@ class Human(Component):
         answers: dict[str, list[Any]] = {name: [] for name in obs.actions}
         for row, situation in enumerate(situations(obs)):
             print(f"\nRound {obs.round}. You are {obs['id'][row]}.\n{situation.text()}")
+            chosen: dict[str, Any] = {}
             for name, kind in obs.actions.items():
+                if not obs.brief.matters(name, chosen):
+                    answers[name] += list(kind.blank(1))
+                    continue
                 legal = obs.legal(name)[row] if isinstance(kind, Choice) else None
-                aimed = isinstance(kind, Target | PerSource)
-                feed = situation.variables["feeds"][kind.feed] if aimed else None  # type: ignore[attr-defined]
+                feed = None
+                if isinstance(kind, Target | PerSource):
+                    feed = situation.variables["feeds"][kind.feed]
                 try:
-                    given = [
-                        _ask(q) for q in questions(name, kind, situation.wording, 0, legal, feed)
-                    ]
+                    given = [*map(_ask, questions(name, kind, situation.wording, 0, legal, feed))]
                 except EOFError:
                     return {"failure": NO_ANSWER}
                 answers[name] += _as_rows(kind, given)
+                chosen[name] = given[0] if given else None
         return {name: np.array(values, obs.actions[name].dtype) for name, values in answers.items()}
 
 
