@@ -14,7 +14,7 @@ import cloudpickle
 
 from pomg import __version__
 from pomg.audit.play import Variant
-from pomg.io.fingerprint import _sources
+from pomg.io.fingerprint import sources
 from pomg.kernel.errors import PomgError
 from pomg.llm import Budget
 
@@ -111,7 +111,7 @@ class _Packer(cloudpickle.Pickler):
 
 def _modules(met: set[str]) -> dict[str, tuple[str | None, bytes]]:
     """The user's own among these modules, with those that they import, and their packages."""
-    paths = {path for name in met - {"__main__"} for path in _sources(sys.modules.get(name), set())}
+    paths = {path for name in met - {"__main__"} for path in sources(sys.modules.get(name), set())}
     stems = {path.name for path in paths}
     found: dict[str, tuple[str | None, bytes]] = {}
     for name, module in list(sys.modules.items()) if paths else ():

@@ -82,7 +82,7 @@ def code_digests(code: Any) -> dict[str, str]:
     """Hashes of the user's code behind a class or function. Installed packages have none."""
     module = sys.modules.get(code.__module__)
     if not _is_loose(code):
-        return {str(path): file_digest(path) for path in _sources(module, set())}
+        return {str(path): file_digest(path) for path in sources(module, set())}
     return {name_of(code): value_digest(code)}
 
 
@@ -112,13 +112,23 @@ def _unless_installed(file: str) -> Path | None:
     return None if any(path.is_relative_to(folder) for folder in _installed()) else path
 
 
-def _sources(module: ModuleType | None, seen: set[Path]) -> Iterator[Path]:
-    if module is None or (path := _user_file(module)) is None or path in seen:
+def sources(module: ModuleType | None, seen: set[Path]) -> Iterator[Path]:
+    """The file of a user's module and those of theirs that it imports, except any in `seen`."""
+    if module is not None and (path := _user_file(module)) is not None:
+        yield from _with_imports(path, module.__package__ or "", seen)
+
+
+def _with_imports(path: Path, package: str, seen: set[Path]) -> Iterator[Path]:
+    if path in seen:
         return
     seen.add(path)
     yield path
-    for name in sorted(_imports(path, module.__package__ or "")):
-        yield from _sources(sys.modules.get(name), seen)
+    for name in sorted(_imports(path, package)):
+        beside = path.parent / f"{name.replace('.', '/')}.py"
+        if name in sys.modules:
+            yield from sources(sys.modules[name], seen)
+        elif beside.is_file():  # imported inside a function that has not run yet
+            yield from _with_imports(beside, name.rpartition(".")[0], seen)
 
 
 def _imports(path: Path, package: str) -> set[str]:
@@ -173,7 +183,7 @@ def _contents(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
         return [part for item in value.items() for part in item]
     if isinstance(value, ModuleType):
-        return [value.__name__, *_sources(value, set())]
+        return [value.__name__, *sources(value, set())]
     if isinstance(value, CodeType):  # without names and lines, which change with a notebook's cell
         return [value.co_code, value.co_names, value.co_consts]
     if isinstance(value, type | FunctionType):
@@ -199,13 +209,13 @@ def _contents(value: Any) -> list[Any]:
 
 def _definition(code: Any) -> list[Any]:
     if not _is_loose(code):
-        return [code.__qualname__, *_sources(sys.modules.get(code.__module__), set())]
+        return [code.__qualname__, *sources(sys.modules.get(code.__module__), set())]
     if isinstance(code, type):
         members = {
             name: member
             for name, member in sorted(vars(code).items())
             if name not in _BOOKKEEPING
-            and (not name.startswith("__") or name in ("__doc__", "__call__"))
+            and (not name.startswith("__") or name == "__doc__" or _is_written(member))
         }
         return [code.__name__, code.__bases__, members]
     used = {
@@ -213,6 +223,13 @@ def _definition(code: Any) -> list[Any]:
     }
     held = [cell.cell_contents for cell in code.__closure__ or ()]
     return [code.__code__, code.__defaults__, code.__kwdefaults__, vars(code), used, held]
+
+
+def _is_written(member: Any) -> bool:
+    """Whether this is a method that a person wrote, and not one that `dataclass` made."""
+    return isinstance(member, FunctionType) and (
+        not hasattr(member, "__wrapped__") and member.__code__.co_filename != "<string>"
+    )
 
 
 def _names(code: CodeType) -> Iterator[str]:

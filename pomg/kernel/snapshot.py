@@ -12,8 +12,6 @@ from pomg.kernel.turns import Plan
 _OF_SIM = (
     "minds",
     "history",
-    "pending",
-    "fired",
     "ended",
     "cursor",
     "steered",
@@ -27,7 +25,10 @@ _OF_STATE = ("arrays", "reasons", "failures", "drew", "departed")
 def snapshot(sim: Sim) -> dict[str, Any]:
     """The run between two turns, or between a turn's halves. It shares the run's arrays."""
     state = sim.state
+    planned = {id(event): at for at, event in enumerate(sim.origin.events)}
     return {
+        "pending": [planned.get(id(event), event) for event in sim.pending],
+        "fired": [planned.get(id(event), event) for event in sim.fired],
         "sim": {name: getattr(sim, name) for name in _OF_SIM},
         "state": {name: getattr(state, name) for name in _OF_STATE},
         "clock": [state.round, state.stage, state.stage_number, state.turn],
@@ -39,8 +40,12 @@ def snapshot(sim: Sim) -> dict[str, Any]:
 
 def restore(sim: Sim, saved: Mapping[str, Any]) -> None:
     """Move a new run, of the same scenario and seed, to where the snapshot was taken."""
-    state = sim.state
-    for event in saved["sim"]["fired"]:  # rules are not saved, so their changes are made again
+    state, planned = sim.state, sim.origin.events
+    sim.pending, sim.fired = (
+        [planned[event] if isinstance(event, int) else event for event in saved[name]]
+        for name in ("pending", "fired")
+    )
+    for event in sim.fired:  # rules are not saved, so their changes are made again
         if event.set:
             state.env = state.env.replace(**event.set)
             start.declare(state)

@@ -6,6 +6,7 @@ Files are written first and the manifest last, in one rename, so a kill leaves t
 import hashlib
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -85,10 +86,13 @@ class Folder:
         """Lock the folder, which must be new, empty or a record."""
         if self.path.is_file():
             raise PomgError(f"{self.path} is a file.", "Name a new or empty folder for the record.")
+        self._is_new = not self.path.exists()
         self.path.mkdir(parents=True, exist_ok=True)
         present = sorted(file.name for file in self.path.iterdir())
         others = [n for n in present if n not in (_LOCK, ".DS_Store") and not _SCRATCH.fullmatch(n)]
-        if others and MANIFEST not in others:
+        # Either is enough: a copy may have lost the hidden file, and a damaged manifest is named.
+        is_record = MANIFEST in others and (_LOCK in present or self._looks_like_a_manifest())
+        if others and not is_record:
             raise PomgError(
                 f"{self.path} holds other files, such as {others[0]}, and is left as it is.",
                 "Name a new or empty folder for the record.",
@@ -102,11 +106,23 @@ class Folder:
             ) from None
         return lock
 
+    def _looks_like_a_manifest(self) -> bool:
+        return b'"checksum"' in (self.path / MANIFEST).read_bytes()
+
+    def release(self, lock: BaseFileLock) -> None:
+        """Unlock the folder. If no record has come of it, leave it as it was found."""
+        lock.release()
+        if not (self.path / MANIFEST).exists():
+            with suppress(OSError):
+                (self.path / _LOCK).unlink()
+                if self._is_new:
+                    self.path.rmdir()
+
     def write(self, name: str, content: bytes) -> str:
         """Add a file. A `*` in its name becomes its hash, so that it replaces no earlier one."""
         digest = hashlib.sha256(content).hexdigest()
         name, entry = name.replace("*", digest[:12]), {"bytes": len(content), "sha256": digest}
-        if self.files.get(name) != entry:
+        if "/" not in name or self.files.get(name) != entry:
             with replacing(self.path / name) as scratch:
                 scratch.write_bytes(content)
             self.files[name] = entry

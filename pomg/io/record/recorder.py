@@ -93,7 +93,8 @@ class Recorder(Watcher):
         self.resumed = False  # whether it went on from an earlier record
         self._rows, self._writer = Rows(self.detail, self._add), design.Writer()
         self._streams: dict[str, tables.Stream] = {}
-        self._manifest: dict[str, Any] = {}
+        self._manifest: dict[str, Any] = {}  # its lasting part
+        self._on_disk: Mapping[str, Any] = {}
         self._recorded: dict[str, str] = {}  # replies of an earlier sitting
         self._replies = self._events = 0  # how many are in the tables
         self._rounds, self._writing, self._due = 0, False, np.inf
@@ -124,6 +125,7 @@ class Recorder(Watcher):
             "seed": self.sim.state.seed,
             "design": self._writer(env),
             "inputs": fingerprint(env),
+            "software": inputs.software(),
         }
         if self._writer.unnamed:
             warnings.warn(
@@ -151,19 +153,7 @@ class Recorder(Watcher):
         self, old: Stored, env: Any, seed: int, sim: Sim | None = None, detail: str | None = None
     ) -> None:
         """Go on from the record's checkpoint, if it is of this very run."""
-        now = {"seed": seed, "detail": detail or old.detail}
-        was = {"seed": old.seed, "detail": old.detail}
-        then = inputs.relocated({"design": old.design, "inputs": old.manifest["inputs"]}, old.moved)
-        differing = [
-            *design.differences(then["design"], design.plain(self._writer(env))),
-            *design.differences(was, now),
-            *old.changes(env),
-        ]
-        if differing:
-            raise PomgError(
-                f"{old.path} holds the record of another run. " + " ".join(differing[:5]),
-                'Name another folder, or start anew: --replace (in Python, existing="replace").',
-            )
+        old.require_same(env, design.plain(self._writer(env)), seed, detail or old.detail)
         self.detail, self._rows = old.detail, Rows(old.detail, self._add)
         if not old.folder.names("checkpoint"):  # killed while the first one was written
             self.start(env, seed)
@@ -172,8 +162,6 @@ class Recorder(Watcher):
             self.save()
             return
         old.verify()
-        unsigned = {k: v for k, v in old.manifest.items() if k != "signature"}
-        reopened = {**unsigned, "status": "running"}
         for change in inputs.software_changes(old.manifest):
             warnings.warn(f"Since this run was stopped: {change}", PomgWarning, stacklevel=3)
         self._recorded = self.session.given = old.replies
@@ -181,14 +169,10 @@ class Recorder(Watcher):
         with self.session:
             self.sim = sim or Sim(env, seed)
             restore(self.sim, saved["run"])
-        # Its final tables are about to be replaced, and are not vouched for until it is closed.
-        old.folder.commit(
-            {**reopened, "signature": trust.signature(reopened) if old.trusted else ""}
-        )
         self._inherit(old.manifest, old.folder.files, saved["rows"])
-        self._manifest |= {"design": self._writer(env), "inputs": then["inputs"]}
-        self.resumed = True
-        self.save()
+        made_from = inputs.relocated(old.manifest["inputs"], old.moved)
+        self._manifest |= {"design": self._writer(env), "inputs": made_from}
+        self._on_disk, self.resumed = old.manifest, True
 
     def fork(self, folder: str | Path, /, **changes: Any) -> "Recorder":
         """Fork the run here, into a record of its own that starts with a copy of this one."""
@@ -220,7 +204,7 @@ class Recorder(Watcher):
     def _inherit(
         self, manifest: Mapping[str, Any], files: Mapping[str, Any], memory: Mapping[str, Any]
     ) -> None:
-        kept = ("format", "detail", "seed", "design", "inputs")
+        kept = ("format", "detail", "seed", "design", "inputs", "software")
         self._manifest, self.folder.files = {name: manifest[name] for name in kept}, dict(files)
         self._rows.earned = memory["earned"]
         self._rows.graph = self.sim.state.graph if memory["ties written"] else None
@@ -273,11 +257,8 @@ class Recorder(Watcher):
         """Keep no rows for a while. Such a record answers a question, and is not for keeping."""
         self.sim.watchers.remove(self)
         yield
-        self._inherit(
-            self._manifest,
-            self.folder.files,
-            {"earned": self.sim.state.earned, "ties written": False},
-        )
+        memory = {"earned": self.sim.state.earned, "ties written": False}
+        self._inherit(self._manifest, self.folder.files, memory)
 
     def _guarded(self, write: Callable[..., None], *arguments: Any) -> None:
         self._writing = True  # and it stays so if this is interrupted
@@ -298,8 +279,10 @@ class Recorder(Watcher):
 
     def _save(self, status: str) -> None:
         began, sim, folder = time.monotonic(), self.sim, self.folder
-        if not folder.files:
+        if not self._on_disk:
             self._commit("running")  # so that the folder is known as a record from its first file
+        elif self._on_disk["status"] != "running":  # its final tables are about to be replaced
+            folder.commit({**self._on_disk, "status": "running", "signature": ""})
         with self.session:
             frames = {"agents": sim.agents, "measures": sim.measures}
             final = final_tables(sim.state) | {k: tables.of_frame(v) for k, v in frames.items()}
@@ -340,17 +323,18 @@ class Recorder(Watcher):
             {"at": moment._asdict(), "event": self._writer(event)}
             for moment, event in sim.interventions
         ]
-        self._manifest |= {
+        manifest = self._manifest | {
             "status": status,
             "at": sim.moment._asdict(),
             "digest": sim.digest,
             "failures": sim.failures,
             "interventions": interventions,
-            "software": inputs.software(),
+            "software": inputs.software() | self._manifest["software"],
             "folder": str(self.folder.path) if made["files"] or made["code"] else "",
             "files": dict(self.folder.files),
         }
-        self.folder.commit({**self._manifest, "signature": trust.signature(self._manifest)})
+        self.folder.commit({**manifest, "signature": trust.signature(manifest)})
+        self._on_disk = manifest
 
     # Ending
 
@@ -359,14 +343,16 @@ class Recorder(Watcher):
         if not self._lock.is_locked:
             return
         try:
-            self._guarded(self._save, "finished" if self.sim.done else "stopped")
+            status, saved = "finished" if self.sim.done else "stopped", self._on_disk
+            if (saved.get("status"), saved.get("at")) != (status, self.sim.moment._asdict()):
+                self._guarded(self._save, status)
         finally:
             self._detach()
 
     def _detach(self) -> None:
         if hasattr(self, "sim") and self in self.sim.watchers:
             self.sim.watchers.remove(self)
-        self._lock.release()
+        self.folder.release(self._lock)
 
     def __enter__(self) -> Self:
         self.session.__enter__()

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from pomg.io.fingerprint import fingerprint
 from pomg.io.record import inputs, packing, tables, trust
-from pomg.io.record.design import Reader, plain, untrusted
+from pomg.io.record.design import Reader, differences, plain, untrusted
 from pomg.io.record.folder import RESTORE, Folder
 from pomg.io.record.script import Script
 from pomg.kernel import names
@@ -144,8 +144,8 @@ class Stored:
         content = self.folder.read(self.folder.names("checkpoint")[-1])
         with names.reading(code=self.trusted):
             saved: dict[str, Any] = packing.unpack(content, self._reader(using))
-        events = [*saved["run"]["sim"]["fired"], *saved["run"]["sim"]["pending"]]
-        self._screen(env, [event for event in events if event not in env.events])
+        events = [*saved["run"]["fired"], *saved["run"]["pending"]]
+        self._screen(env, [event for event in events if isinstance(event, Event)])
         return saved
 
     def _screen(self, env: Env, events: Iterable[Event]) -> None:
@@ -160,6 +160,19 @@ class Stored:
                         raise untrusted(json.dumps(value, default=str)) from None
                     raise
                 self._screen(env, changed.events if name == "events" else ())
+
+    def require_same(self, env: Env, design: dict[str, Any], seed: int, detail: str) -> None:
+        """Refuse to go on with a run that would silently differ from the recorded one."""
+        was = inputs.relocated(self.design, self.moved) | {"seed": self.seed, "detail": self.detail}
+        differing = [
+            *differences(was, design | {"seed": seed, "detail": detail}),
+            *self.changes(env),
+        ]
+        if differing:
+            raise PomgError(
+                f"{self.path} holds the record of another run. " + " ".join(differing[:5]),
+                'Name another folder, or start anew: --replace (in Python, existing="replace").',
+            )
 
     def changes(self, env: Env) -> list[str]:
         """The input files, code and component versions that are not as they were."""

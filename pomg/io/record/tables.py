@@ -79,12 +79,12 @@ class Stream:
     def __init__(self, name: str, folder: Folder) -> None:
         self.name, self.folder = name, folder
         self._chunks: dict[tuple[str, ...], list[tuple[int, Mapping[str, Any]]]] = {}
-        self._waiting = self._bytes = 0
+        self._waiting = 0
         parts = folder.names(name)
         self._open = parts[-1] if parts else None
         self._tables = [from_bytes(folder.read(part)) for part in parts[-1:]]
         self._schema = self._tables[0].schema if parts else None
-        self._changed = False
+        self._bytes, self._changed = sum(table.nbytes for table in self._tables), False
 
     @property
     def full(self) -> bool:
