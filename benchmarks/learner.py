@@ -31,10 +31,8 @@ def returns(policy: Callable[[Any], Any] | None, episodes: int, **settings: Any)
 
 
 if __name__ == "__main__":
-    for settings in ({}, {"fine": 8}):
-        policies = {"random": None}
-        policies |= {f"PPO, seed {seed}": trained(8192, seed, **settings) for seed in range(3)}
-        for name, policy in policies.items():
-            got = returns(policy, 30, **settings)
-            error = got.std(ddof=1) / np.sqrt(len(got))
-            print(f"{settings!s:12} {name:12} {got.mean():6.2f} (standard error {error:.2f})")
+    policies = {"random": None} | {f"PPO, seed {seed}": trained(8192, seed) for seed in range(3)}
+    for name, policy in policies.items():
+        got = returns(policy, 30)
+        error = got.std(ddof=1) / np.sqrt(len(got))
+        print(f"{name:12} {got.mean():6.2f} (standard error {error:.2f})")

@@ -88,7 +88,8 @@ class Layout:
         return self.feeds[kind.feed].cap if aims else 1  # type: ignore[attr-defined]
 
     def _padded(self, state: State, name: str, seen: Seen) -> Padded:
-        kinds = {column: _shown_as(state, seen, column) for column in seen.columns}
+        # A key is a hash of 64 bits, which fits no space and tells a learner nothing.
+        kinds = {name: _shown_as(state, seen, name) for name in seen.columns if name != "key"}
         numbers = {column: kind for column, kind in kinds.items() if not isinstance(kind, Text)}
         texts = {"agents": ["id"], "posts": ["text", "author_id"]}.get(seen.table, [])
         texts += [column for column in kinds if column not in numbers]

@@ -70,7 +70,7 @@ def _observations(env: Env, seed: int) -> None:
             for name, value in seen[part].items():
                 if value not in space[part][name]:
                     raise Broken(
-                        f"An observation has {name} = {value!r}, outside {space[part][name]}.",
+                        f"An observation has {name} = {value!r:.80}, outside {space[part][name]}.",
                         "Declare a wider kind, or show values of the declared one.",
                     )
         observations = env.step(env.decide())[0]

@@ -218,3 +218,19 @@ def test_a_feed_of_posts_has_numbers_and_text_slot_by_slot():
     assert seen["text"]["feed.text"] == ("¡Hola!",) and seen["text"]["feed.author_id"] == ("1",)
     assert seen["observation"]["mask.feed"].tolist() == [1, 0]
     assert env.sim.posts["likes"].tolist() == [1, 0]
+
+
+def test_a_feed_into_a_table_of_the_scenario_stays_in_its_space():
+    def shelf(state, ids, rng):
+        return pomg.Feed.ranges(state, ids, 0, 8, np.arange(8), "items")
+
+    class Shop(Rumor):
+        columns = {**Rumor.columns, "items.price": pomg.shown(pomg.Number(0))}
+
+        def setup(self, state, rng):
+            state.create("items", 8, price=np.arange(8.0))
+
+    env = Shop(n=3, exposure=shelf, caps={"feed": 8})
+    seen = env.reset()[0]["0"]
+    assert seen in env.observation_space("0")
+    assert seen["observation"]["feed.price"].tolist() == env.state()[-8:].tolist() == [*range(8)]
