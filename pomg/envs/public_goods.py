@@ -5,18 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pomg.kernel.api import (
-    Array,
-    Env,
-    NonNegative,
-    Number,
-    PerSource,
-    PositiveCount,
-    Rng,
-    Stage,
-    State,
-)
+from pomg.kernel.api import Array, Env, NonNegative, Number, PerSource, PositiveCount, Rng, State
 from pomg.kernel.columns import own, shown
+from pomg.kernel.env import Stage
 
 
 class PublicGoods(Env):
