@@ -7,7 +7,7 @@ import numpy as np
 from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
-from pomg.kernel.gym import Learner
+from pomg.kernel.adapters.gym import Learner
 
 
 def trained(steps: int, seed: int, **settings: Any) -> Callable[[Any], Any]:

@@ -1,5 +1,6 @@
 """The names of the components that ship with pomg. Each is imported when it is first used."""
 
+import gymnasium
 import pettingzoo
 
 from pomg.kernel import names
@@ -119,9 +120,9 @@ names.READERS.update(
     network="pomg.io.components:as_network", population="pomg.io.components:as_population"
 )
 
+_ADAPTERS = "pomg.kernel.adapters"
 for _name in SHELF["scenario"]:
-    for _api, _maker in (
-        ("parallel", "pomg.kernel.parallel:make"),
-        ("aec", "pomg.kernel.aec:make"),
-    ):
-        pettingzoo.register(_api, f"pomg/{_name}-v0", _maker, kwargs={"scenario": _name})
+    _id, _scenario = f"pomg/{_name}-v0", {"scenario": _name}
+    pettingzoo.register("parallel", _id, f"{_ADAPTERS}.parallel:make", kwargs=_scenario)
+    pettingzoo.register("aec", _id, f"{_ADAPTERS}.aec:make", kwargs=_scenario)
+    gymnasium.register(_id, f"{_ADAPTERS}.gym:Learner", kwargs=_scenario)

@@ -1,6 +1,8 @@
 """What scenarios and components are written with. `pomg` itself offers the same names."""
 
 from pomg.kernel.actions import Aimed
+from pomg.kernel.adapters.aec import TurnByTurn
+from pomg.kernel.adapters.gym import Learner
 from pomg.kernel.columns import hidden, own, shown
 from pomg.kernel.component import (
     Component,
@@ -43,6 +45,7 @@ __all__ = [
     "Feed",
     "File",
     "Graph",
+    "Learner",
     "Mind",
     "Network",
     "NonNegative",
@@ -65,6 +68,7 @@ __all__ = [
     "State",
     "Target",
     "Text",
+    "TurnByTurn",
     "Turns",
     "Watcher",
     "build",

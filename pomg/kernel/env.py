@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from numpy.typing import ArrayLike
 from pydantic import BeforeValidator
 
+from pomg.kernel.adapters.parallel import ParallelAPI
 from pomg.kernel.columns import Column, table_of
 from pomg.kernel.component import Component, Count, PositiveCount, declared, parts
 from pomg.kernel.errors import PomgError, unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.kinds import Choice, Kind, PerSource, Target, as_kind
-from pomg.kernel.parallel import ParallelAPI
 from pomg.kernel.rng import Rng
 from pomg.kernel.spec import (
     Exposure,
@@ -56,6 +56,8 @@ class Env(ParallelAPI, Component):
     - `shows`: the table that `exposure` points into, if it is "posts" and not "agents".
     - `announced`: the parameters that agents are told.
     - `hints`: fixed facts for particular policies, such as a prompt template.
+    - `invariants(state)`, `conserved`, `reveals`: claims for `pomg check` to test.
+    - `caps`: the widths to which PettingZoo pads feeds, and the most agents where some are born.
     """
 
     network: NetworkSource = "barabasi-albert"

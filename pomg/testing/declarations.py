@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from pomg.kernel.actions import resolve
+from pomg.kernel.adapters.layout import Overflow
+from pomg.kernel.adapters.parallel import ParallelAPI
 from pomg.kernel.api import Array, Env, Observation, Rng, Sim, State, Watcher, declared
 from pomg.kernel.columns import table_of
 from pomg.kernel.component import parameters
 from pomg.kernel.errors import unknown
-from pomg.kernel.layout import Overflow
 from pomg.kernel.locality import obstacle, reach
-from pomg.kernel.parallel import ParallelAPI
 from pomg.kernel.sim import Step
 from pomg.testing import probes
 from pomg.testing.probes import Broken

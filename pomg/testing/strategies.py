@@ -8,6 +8,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from pomg.kernel import names
+from pomg.kernel.adapters.spaces import as_number
 from pomg.kernel.api import (
     Array,
     Choice,
@@ -23,7 +24,6 @@ from pomg.kernel.api import (
     make,
 )
 from pomg.kernel.kinds import Kind
-from pomg.kernel.spaces import as_number
 from pomg.policies.chance import AtRandom
 
 _WORDS = np.array(["", "yes", "Grüße", "{0}%s", "世界"], object)

@@ -2,7 +2,7 @@ from scipy.stats import ttest_rel
 from stable_baselines3.common.env_checker import check_env
 
 from benchmarks.learner import returns, trained
-from pomg.kernel.gym import Learner
+from pomg.kernel.adapters.gym import Learner
 
 
 def test_ppo_beats_a_random_harvester():

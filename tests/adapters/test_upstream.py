@@ -11,8 +11,8 @@ from pettingzoo.test.state_test import state_test
 
 import pomg
 from pomg.catalog import SHELF
-from pomg.kernel.aec import TurnByTurn
-from pomg.kernel.gym import Learner
+from pomg.kernel.adapters.aec import TurnByTurn
+from pomg.kernel.adapters.gym import Learner
 from pomg.testing import small
 from tests.adapters.worlds import Forum, Village
 from tests.kernel.scenarios import Market

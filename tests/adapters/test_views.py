@@ -5,8 +5,8 @@ import pytest
 from gymnasium import spaces
 
 import pomg
-from pomg.kernel.aec import TurnByTurn
-from pomg.kernel.gym import Learner
+from pomg.kernel.adapters.aec import TurnByTurn
+from pomg.kernel.adapters.gym import Learner
 from tests.adapters.worlds import Village, by_policy, earned
 from tests.kernel.scenarios import Market, Rumor, follow_the_crowd
 

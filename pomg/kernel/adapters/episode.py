@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pomg.kernel.actions import resolve
+from pomg.kernel.adapters.layout import Layout, seen_by
 from pomg.kernel.errors import PomgError, unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.kinds import Kind, PerSource, Shares, Text, shaped
-from pomg.kernel.layout import Layout, seen_by
 from pomg.kernel.minds import Mind
 from pomg.kernel.observation import Observation, Turn
 from pomg.kernel.sim import Sim, Watcher

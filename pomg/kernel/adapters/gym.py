@@ -7,10 +7,10 @@ import numpy as np
 from gymnasium import spaces
 
 from pomg.kernel import run
+from pomg.kernel.adapters.parallel import RENDER_MODES
 from pomg.kernel.errors import PomgError, unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.kinds import Text
-from pomg.kernel.parallel import RENDER_MODES
 from pomg.kernel.sim import Sim
 
 

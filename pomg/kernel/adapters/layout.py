@@ -10,13 +10,13 @@ import numpy as np
 from gymnasium import spaces
 
 from pomg.kernel import start
+from pomg.kernel.adapters.spaces import AnyText, action_space, as_number, box, value_space
 from pomg.kernel.columns import full_name, table_of
 from pomg.kernel.component import declared
 from pomg.kernel.errors import PomgError, unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.kinds import Choice, Kind, Number, PerSource, Target, Text
 from pomg.kernel.observation import Brief, Observation, Seen, Turn
-from pomg.kernel.spaces import AnyText, action_space, as_number, box, value_space
 from pomg.kernel.state import State
 
 if TYPE_CHECKING:

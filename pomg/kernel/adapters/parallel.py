@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from pomg.kernel.episode import Episode
+from pomg.kernel.adapters.episode import Episode
+from pomg.kernel.adapters.layout import Layout
 from pomg.kernel.errors import PomgError, unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.keys import name_key
-from pomg.kernel.layout import Layout
 from pomg.kernel.sim import Sim
 
 if TYPE_CHECKING:
