@@ -22,7 +22,7 @@ class FinedRumor(pomg.Env):
     exposure = "sample:k=8"
     policy = conformist
     n = 50
-    rounds = 8
+    rounds = 5
     reads = writes = 0
 
     columns = {"rumor": pomg.shown(pomg.Choice("kept quiet", "passed it on"))}

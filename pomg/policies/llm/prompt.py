@@ -6,7 +6,14 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateError, TemplateSyntaxError, pass_context
+from jinja2 import (
+    Environment,
+    StrictUndefined,
+    Template,
+    TemplateError,
+    TemplateSyntaxError,
+    pass_context,
+)
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from pomg.kernel.columns import full_name
@@ -55,10 +62,9 @@ class Prompt:
 
 @cache
 def compiled(template: str) -> Template:
-    # Sandboxed, because a template can come with someone else's study.
-    jinja = ImmutableSandboxedEnvironment(
-        undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
+    # A template can come with someone else's study. Ours is spared the sandbox, which is slow.
+    kind = Environment if template == DEFAULT_TEMPLATE else ImmutableSandboxedEnvironment
+    jinja = kind(undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     jinja.filters.update(quote=quote, facts=_facts)
     try:
         return jinja.from_string(template)
