@@ -9,7 +9,7 @@ from pomg.kernel.component import code_of, parts, settings
 from pomg.kernel.env import Env
 from pomg.kernel.sim import Sim
 from pomg.kernel.spec import build, label
-from pomg.llm import Session
+from pomg.kernel.start import start
 
 # These schedulers all give a round N activations, and these exposures the same five slots.
 SCHEDULERS = ("synchronous", "shuffled", "random")
@@ -56,8 +56,9 @@ def _fits(env: Env, changes: Mapping[str, Any], family: str, own: Any) -> bool:
         candidate = build(family, changes[family])
         if candidate == own or (family == "prior" and code_of(candidate) is code_of(own)):
             return False
-        with Session(dry_run=True), warnings.catch_warnings(action="ignore"):
-            Sim(changed(env, changes)).play(1)
+        trial = changed(env, changes)
+        with warnings.catch_warnings(action="ignore"):
+            start(trial, 0) if trial.costly else Sim(trial).play(1)
     except Exception:  # the scenario's code was not written for this design
         return False
     return True

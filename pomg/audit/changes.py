@@ -14,7 +14,7 @@ _FAMILIES = ("network", "population", "prior", "scheduler", "exposure", "policy"
 
 def dotted(table: Mapping[str, Any]) -> dict[str, Any]:
     """TOML reads `policy.epsilon = 0.3` as a table in a table. This gives the dotted keys back."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         if key.partition(".")[0] in (*_FAMILIES, "events") and _is_path(key, value):
             flat |= dotted({f"{key}.{inner}": item for inner, item in value.items()})

@@ -83,7 +83,8 @@ def _audit(
         *_cautions(plan, table, margins),
     ]
     title = study.title or f"Audit of {type(plan.base).__name__}"
-    context = Context(title, notes, sections.trajectories(plan, runner.folder, table, seeds), parts)
+    courses = sections.trajectories(plan, runner.folder, table, seeds, analyses)
+    context = Context(title, notes, courses, parts)
     counts = runner.played, runner.reused
     return Audit(table.runs, analyses, table.digest, context, *counts, runner.differing)
 

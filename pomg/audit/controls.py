@@ -144,7 +144,11 @@ def _activity(table: Table, factors: Sequence[str]) -> Row:
         return "equal activity", "no round was played", None
     low, high = rates.min(), rates.max()
     span = f"{low:.3g}" if f"{low:.3g}" == f"{high:.3g}" else f"from {low:.3g} to {high:.3g}"
-    return "equal activity", f"agents act {span} times a round", bool(high <= EQUAL_ACTIVITY * low)
+    return (
+        "equal activity",
+        f"activations for each agent and round: {span}",
+        bool(high <= EQUAL_ACTIVITY * low),
+    )
 
 
 def activity(facts: Mapping[str, Any]) -> float:

@@ -60,7 +60,7 @@ def _shortened(plan: Plan, frame: pd.DataFrame | None) -> pd.DataFrame | None:
 
 
 def _summary(code: Any) -> str:
-    return " ".join(inspect.cleandoc(code.__doc__ or "").split("\n\n")[0].split())
+    return " ".join(inspect.cleandoc(code.__doc__ or "").split("\n\n")[0].replace("`", "").split())
 
 
 def _about(role: str, component: Any) -> str:

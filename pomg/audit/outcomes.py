@@ -12,7 +12,12 @@ from pomg.kernel.kinds import Choice
 from pomg.kernel.state import State
 
 MOST_GROUPS = 24
-_STATISTICS = {"mean": np.mean, "variance": np.var, "median": np.median, "sum": np.sum}
+_STATISTICS: dict[str, Any] = {
+    "mean": np.mean,
+    "variance": np.var,
+    "median": np.median,
+    "sum": np.sum,
+}
 
 
 class Summary(NamedTuple):

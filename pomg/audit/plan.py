@@ -13,7 +13,7 @@ from pomg.audit.play import Variant
 from pomg.audit.study import CONTROL, Place, Study
 from pomg.io.fingerprint import fingerprint, value_digest
 from pomg.kernel import names
-from pomg.kernel.component import parameters
+from pomg.kernel.component import declared, parameters, parts, settings
 from pomg.kernel.env import Env
 from pomg.kernel.errors import PomgError, unknown
 from pomg.kernel.limits import check_limit
@@ -77,6 +77,8 @@ class Plan:
         self.versions |= inputs["versions"]
         self.digests |= inputs["files"] | inputs["code"]
         contents = [sorted(part.values(), key=str) for part in inputs.values()]
+        # By position too, as a scheduler and a prior can share a name.
+        contents.append([declared(part, "version") for part in parts(settings(env))])
         key = value_digest([__version__, task, env, self._summaries, contents])[:32]
         return self.variants.setdefault(key, Variant(key, title, env, self._summaries, task))
 
@@ -86,19 +88,19 @@ class Plan:
         return list({v.key: v for cell in self.cells for v in cell.values()}.values())
 
     def _base(self) -> Env:
-        study, settings = self.study, dotted(self.study.settings)
+        study, given = self.study, dotted(self.study.settings)
         try:
             with names.reading(study.folder):
                 known = [*parameters(type(make(study.scenario))), *parameters(Study)]
         except (
             PomgError
         ):  # it has no default for something, or the next step will say what is wrong
-            known = [key.partition(".")[0] for key in settings]
-        for key in settings:
+            known = [key.partition(".")[0] for key in given]
+        for key in given:
             if key.partition(".")[0] not in known:
                 with study.at(key):
                     raise unknown("key", key, known)
-        return self._changed(study.scenario, [((key,), key, v) for key, v in settings.items()])
+        return self._changed(study.scenario, [((key,), key, v) for key, v in given.items()])
 
     def _changed(self, scenario: Any, changes: Sequence[Change]) -> Env:
         def attempt(count: int) -> Env | PomgError:

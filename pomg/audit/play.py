@@ -59,7 +59,7 @@ class Run:
 
 def play(variant: Variant, job: Job, budget: Budget | None = None) -> list[Run]:
     """The runs of a job, each as it would be alone."""
-    runs = []
+    runs: list[Run] = []
     for seed in job.seeds:
         run, began = Run(seed), time.perf_counter()
         given = {} if job.replies is None else job.replies[seed]

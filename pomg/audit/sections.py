@@ -15,7 +15,7 @@ from pomg.audit.factors import problem, salib
 from pomg.audit.folder import Folder
 from pomg.audit.plan import Plan
 from pomg.audit.report import Section, bands
-from pomg.audit.report.figures import MOST_PANELS
+from pomg.audit.report.figures import MOST_PANELS, extremes
 from pomg.audit.runner import WATCHED_SEEDS
 from pomg.audit.study import CONTROL
 from pomg.audit.tables import Table
@@ -27,14 +27,16 @@ MOST_COURSES, MOST_POINTS = 200, 120  # seeds, and rounds, behind a band
 
 
 def trajectories(
-    plan: Plan, folder: Folder, table: Table, seeds: Sequence[int]
+    plan: Plan, folder: Folder, table: Table, seeds: Sequence[int], analyses: Sequence[Analysis]
 ) -> pd.DataFrame | None:
+    """Bands for the designs that the report draws."""
     series = {
         name if name == source else f"{name}: {source}": source
         for name, (_, source) in table.outcomes.items()
     }
     rows = []
-    for design, cell in zip(plan.designs[:MOST_PANELS], plan.cells, strict=False):
+    drawn = {index for analysis in analyses for index in extremes(analysis.effects, MOST_PANELS)}
+    for design, cell in ((plan.designs[index], plan.cells[index]) for index in sorted(drawn)):
         for arm, variant in cell.items():
             rounds = np.unique(np.linspace(0, variant.env.rounds, MOST_POINTS).round()).astype(int)
             for run in folder.runs(variant.key, seeds[:MOST_COURSES]):

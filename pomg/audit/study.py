@@ -202,7 +202,7 @@ class Study(Component):
     def named_outcomes(self) -> dict[str, Outcome]:
         """`outcome` and `outcomes` together, each with its margin."""
         found = {}
-        for name, given in ({name: {} for name in self.outcome} | self.outcomes).items():
+        for name, given in (dict.fromkeys(self.outcome) | self.outcomes).items():
             with self.at("outcomes", name):
                 found[name] = Outcome.of(name, given, self.margin)
         return found

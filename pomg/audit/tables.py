@@ -93,6 +93,8 @@ def tabulate(
     for name in plan.names:  # pandas would turn the levels 1 and 1.5 into 1.0 and 1.5
         if len({type(design[name]) for design in designs}) > 1:
             runs[name] = pd.Series([row[name] for row in rows], dtype=object)
+    if not plan.outcomes:  # of those that nobody asked for, one without values is no error
+        found = {name: each for name, each in found.items() if runs[name].notna().any()} or found
     margins = {name: outcome.margin for name, (outcome, _) in found.items()}
     return Table(runs, designs, margins, found, facts)
 

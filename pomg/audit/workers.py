@@ -32,6 +32,9 @@ class Lost:
     timed_out: bool = False
 
 
+_STOPPED = Lost("Its worker was shut down.")
+
+
 class Pool(Protocol):
     """Where jobs are played. A job's future gives its runs, or `Lost`."""
 
@@ -89,7 +92,8 @@ class Crew:
         self._lock, self._closed = threading.Lock(), False
 
     def play(self, job: Job) -> list[Run] | Lost:
-        process = self._take()
+        if (process := self._take()) is None:
+            return _STOPPED
         try:
             if self._time_limit:
                 process.submit(_warm_up).result()
@@ -99,6 +103,10 @@ class Crew:
         except loky.BrokenProcessPool as error:
             code = re.search(r"exit codes of the workers are \{(.+?)\}", str(error))
             lost = Lost(f"Its worker died{f' with {code[1]}' if code else ''}.")
+        except RuntimeError:  # how an executor says that it was shut down
+            if not self._closed:
+                raise
+            return _STOPPED
         else:
             self._idle.append(process)
             return runs
@@ -109,7 +117,7 @@ class Crew:
     def _take(self) -> Any:
         with self._lock:
             if self._closed:
-                raise PomgError("The study was stopped.", "Run it again to go on.")
+                return None
             if self._idle:
                 return self._idle.pop()
             # One thread each, as sums over several would depend on the number of workers.

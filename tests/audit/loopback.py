@@ -11,8 +11,8 @@ LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.
 
 
 @contextmanager
-def loopback(folder, workers=2):
-    """Gives the scheduler's address and the workers' processes, which start in `folder`."""
+def loopback(folder):
+    """Gives a client and the two workers' processes, which start in `folder`."""
     from distributed import Client
 
     with ExitStack() as stack:
@@ -26,11 +26,11 @@ def loopback(folder, workers=2):
         file = folder / "scheduler.json"
         scheduler = start("scheduler", "--port", "0", "--scheduler-file", file)
         options = ["--scheduler-file", file, "--nthreads", "1", "--local-directory", folder]
-        processes = [start("worker", "--no-nanny", *options) for _ in range(workers)]
+        processes = [start("worker", way, *options) for way in ("--no-nanny", "--nanny")]
         while not (file.exists() and file.read_text().endswith("}")):
             assert scheduler.poll() is None, "the scheduler did not start"
             time.sleep(0.05)
         address = json.loads(file.read_text())["address"]
         with Client(address, set_as_default=False) as client:
-            client.wait_for_workers(workers, timeout=120)
-        yield address, processes
+            client.wait_for_workers(2, timeout=120)
+            yield client, processes

@@ -88,7 +88,7 @@ def test_an_audit_with_a_real_model_replays_without_torch(tmp_path):
 
 
 def test_a_cluster_needs_no_shared_files_and_can_lose_a_worker(cluster, tmp_path, monkeypatch):
-    address, workers = cluster
+    client, workers = cluster
     home = tmp_path / "home"
     home.mkdir()
     source = Path(__file__).with_name("growth.py").read_text()
@@ -112,7 +112,7 @@ def test_a_cluster_needs_no_shared_files_and_can_lose_a_worker(cluster, tmp_path
 
     monkeypatch.setattr(Cluster, "__init__", send_and_remove)
     monkeypatch.setattr(Runner, "_keep", keep_and_kill)
-    remote = study.replace(pause=0.05).run(cluster=address)
+    remote = study.replace(pause=0.05).run(cluster=client.scheduler.address)
     assert (remote.digest, len(remote.failed)) == (local.digest, 0)
     assert workers[0].wait(10) == -9
 

@@ -126,6 +126,7 @@ def test_two_modes_are_told_from_one():
         assert np.mean([two_modes(draw(size=20)) for _ in range(300)]) < 0.03
     mixtures = rng.normal(size=(300, 20)) + 8 * (np.arange(20) < 7)
     assert np.mean([two_modes(values) for values in mixtures]) > 0.95
+    assert not two_modes(mixtures[0], margin=20)
 
 
 def test_bands_are_percentiles_over_seeds():

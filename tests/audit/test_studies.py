@@ -205,6 +205,11 @@ def test_the_report_has_trajectories_probes_and_a_model_description():
     assert "<img" in found._repr_html_()
 
 
+def test_trajectories_are_kept_for_the_designs_that_are_drawn():
+    found = audit(factors={"rate": range(20)}, outcome="wealth", seeds=1, rounds=1)
+    assert set(found.context.trajectories["rate"]) == {*range(6), *range(14, 20)}
+
+
 def test_a_dry_run_counts_what_is_then_played(tmp_path):
     study = Study(Growth, factors={"rate": [1, 2]}, treatment={"bonus": 1}, seeds=3, margin=1)
     estimate = study.estimate(tmp_path / "audit")

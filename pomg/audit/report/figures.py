@@ -184,10 +184,10 @@ def bars(
     return rows.figure
 
 
-def two_modes(values: np.ndarray) -> bool:
+def two_modes(values: np.ndarray, margin: float | None = None) -> bool:
     """Whether the runs fall into two groups, of two or more, tighter than a flat spread allows."""
     n = len(values)
-    if n < 8 or np.ptp(values) == 0:
+    if n < 8 or np.ptp(values) <= (margin or 0):  # groups within the margin do not matter
         return False
     centred = np.sort(values - values.mean()) / np.ptp(values)
     below = np.arange(1, n)
@@ -211,7 +211,10 @@ def distributions(analysis: Analysis, width: float) -> Figure:
     shown = extremes(analysis.effects, MOST_ROWS)
     labels, groups = _grouped([analysis.effects[index].design for index in shown])
     cells = [analysis.values[index] for index in shown]
-    flags = ["two modes" if any(map(two_modes, cell.values())) else "" for cell in cells]
+    flags = [
+        "two modes" if any(two_modes(runs, analysis.margin) for runs in cell.values()) else ""
+        for cell in cells
+    ]
     arms = _arm_styles(analysis)
     footer = 0.25 if len(arms) > 1 else 0
     rows = Rows(labels, flags, analysis.outcome, width, groups=groups, row=0.34, footer=footer)

@@ -168,7 +168,7 @@ def _distributions(analysis: Analysis) -> Block:
     split = [
         design
         for design, cell in zip(designs, analysis.values, strict=True)
-        if any(map(figures.two_modes, cell.values()))
+        if any(figures.two_modes(runs, analysis.margin) for runs in cell.values())
     ]
     text = ""
     if split:
