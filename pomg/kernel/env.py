@@ -14,6 +14,7 @@ from pomg.kernel.columns import Column, table_of
 from pomg.kernel.component import Component, Count, PositiveCount, declared, parts
 from pomg.kernel.errors import PomgError, unknown
 from pomg.kernel.fast import Array
+from pomg.kernel.feed import Feed
 from pomg.kernel.kinds import Choice, Kind, PerSource, Target, as_kind
 from pomg.kernel.rng import Rng
 from pomg.kernel.spec import (
@@ -110,6 +111,9 @@ class Env(ParallelAPI, Component):
         """Masks for actions: a row per agent for a `Choice`. Agents see them."""
         return {}
 
+    def exposed(self, state: State, ids: Array, feeds: Mapping[str, Feed]) -> None:
+        """Told what a turn was shown, just before its transition: to measure who read what."""
+
     def transition(self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng) -> None:
         """Apply the actions of one turn. Those whose action was invalid are not among `ids`."""
         raise PomgError(
@@ -178,6 +182,10 @@ class Env(ParallelAPI, Component):
     def costly(self) -> bool:
         """Whether a part declares that it asks a model or a person: it is never run on trial."""
         return any(declared(part, "costly") for part in parts([self.policy, self.feeds]))
+
+    def overrides(self, method: str) -> bool:
+        """Whether this scenario has its own version of one of the methods above."""
+        return getattr(type(self), method) is not getattr(Env, method)
 
     def validate(self) -> None:
         """Check the declarations. A scenario that extends this calls it first."""

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from pomg.kernel.component import code_of
-from pomg.kernel.env import Env
 from pomg.kernel.observation import Turn
 from pomg.kernel.sim import Sim, Watcher
 from pomg.kernel.spec import label
 
-_METHODS = ("legal", "transition", "reward", "settle", "measure", "done")
+_METHODS = ("legal", "exposed", "transition", "reward", "settle", "measure", "done")
 
 
 @dataclass(frozen=True)
@@ -68,9 +67,8 @@ def _components(sim: Sim) -> dict[Any, str]:
         code = code_of(rule)
         methods = [getattr(code, m, None) for m in ("__call__", "update", "measure")]
         found.update({f.__code__: name for f in (code, *methods) if inspect.isfunction(f)})
-    for name in _METHODS:
-        if (method := getattr(scenario, name)) is not getattr(Env, name):
-            found[method.__code__] = f"{scenario.__name__}.{name}"
+    for name in filter(env.overrides, _METHODS):
+        found[getattr(scenario, name).__code__] = f"{scenario.__name__}.{name}"
     derived = {name: c.derive for name, c in env.all_columns.items() if c.derive}
     return found | {f.__code__: f"the derived column {name}" for name, f in derived.items()}
 

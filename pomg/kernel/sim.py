@@ -142,6 +142,8 @@ class Sim:
             minds.check(self.minds, len(turn.ids), mind)
         for watcher in self.watchers:
             watcher.before_step(self, turn)
+        if self._tells_exposure:
+            env.exposed(state, turn.ids, {name: turn.feed(name) for name in turn.brief.feeds})
 
         self.turn = turn.state = None
         self.steered |= outside
@@ -359,6 +361,7 @@ class Sim:
         self.briefs = {name: Brief.of(self.state, name) for name in env.stages}
         self._initial_mind = declared(env.policy, "initial")
         self._asks_outside = any(declared(part, "outside") for part in parts(env.policy))
+        self._tells_exposure = env.overrides("exposed")
         self._measure_minds = declared(env.policy, "measure")
         self._updates = [update for rule in env.all_rules if (update := declared(rule, "update"))]
 

@@ -121,7 +121,7 @@ class Stack(Sim):
         return Turns(agents, cuts, np.concatenate([np.where(p < 0, p, p + f) for f, p in met]))
 
     def _settle(self) -> None:
-        if type(self.env).settle is not Env.settle:
+        if self.env.overrides("settle"):
             for at, sim in self._slices():
                 sim._settle()
                 _require_unchanged(sim.state, self.graphs[at])
