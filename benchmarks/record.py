@@ -10,36 +10,39 @@ from pathlib import Path
 import pomg
 
 CASES = {
-    "10,000 agents, synchronous, 1,000 rounds": {"n": 10_000, "rounds": 1000},
-    "10,000 agents, shuffled, 150 rounds": {"n": 10_000, "rounds": 150, "scheduler": "shuffled"},
+    "10,000 agents, synchronous, 3,000 rounds": {"n": 10_000, "rounds": 3000},
+    "10,000 agents, shuffled, 500 rounds": {"n": 10_000, "rounds": 500, "scheduler": "shuffled"},
     "100 agents, synchronous, 10,000 rounds": {"n": 100, "rounds": 10_000},
     "100 agents, synchronous, 50 rounds": {"n": 100, "rounds": 50},
 }
 
 
-def play(settings, detail):
-    """CPU seconds, and the record's bytes."""
-    env = pomg.make("opinion", **settings)
+def timed(function, *arguments, **named):
+    began = time.process_time()
+    return function(*arguments, **named), time.process_time() - began
+
+
+def compare(env, detail):
+    """CPU seconds without a record and with one. The runs take turns, to share the noise."""
     with tempfile.TemporaryDirectory() as folder:
-        began = time.process_time()
-        if detail is None:
-            pomg.run(env)
-        else:
-            with pomg.io.recording(env, folder, detail=detail) as recorder:
-                recorder.sim.play()
-        seconds = time.process_time() - began
-        return seconds, sum(file.stat().st_size for file in Path(folder).rglob("*.*"))
+        sim, bare = timed(pomg.Sim, env)
+        recorder, recorded = timed(pomg.io.recording, env, folder, detail=detail)
+        while not sim.done:
+            bare += timed(sim.play, env.rounds // 50)[1]
+            recorded += timed(recorder.sim.play, env.rounds // 50)[1]
+        bare += timed(lambda: sim.digest)[1]  # which `pomg run` prints
+        return bare, recorded + timed(recorder.close)[1]
 
 
 def cost():
     for name, settings in CASES.items():
-        play(settings | {"rounds": 1}, "actions")  # imports and compiled code
-        tries = [[play(settings, detail)[0] for detail in (None, "outcomes")] for _ in range(3)]
-        bare, default = map(min, zip(*tries, strict=True))
-        full, size = play(settings, "actions")
+        env = pomg.make("opinion", **settings)
+        compare(env.replace(rounds=50, n=100), "actions")  # imports and compiled code
+        bare, default = compare(env, "outcomes")
+        without, full = compare(env.replace(rounds=min(env.rounds, 200)), "actions")
         print(
             f"{name}: {bare:.3f} s; outcomes {default / bare - 1:+.0%} ({default - bare:+.3f} s); "
-            f"actions {full / bare - 1:+.0%}, {size / 1e6:.1f} MB",
+            f"actions, up to 200 rounds: {full / without:.1f} times as long",
             flush=True,
         )
 
@@ -53,7 +56,12 @@ def memory():
 
 if __name__ == "__main__":
     if len(sys.argv) == 3:
-        play({"n": 1000, "rounds": int(sys.argv[2])}, sys.argv[1])
+        env = pomg.make("opinion", n=1000, rounds=int(sys.argv[2]))
+        with (
+            tempfile.TemporaryDirectory() as out,
+            pomg.io.recording(env, out, detail=sys.argv[1]) as r,
+        ):
+            r.sim.play()
         status = Path("/proc/self/status")  # ru_maxrss starts from the parent's on Linux
         if status.exists():
             print(int(status.read_text().split("VmHWM:")[1].split()[0]) // 1024)

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
+from itertools import groupby
 from typing import Any
 
+import numpy as np
+
 from pomg.kernel import start
+from pomg.kernel.fast import Array
 from pomg.kernel.network import Graph
 from pomg.kernel.sim import Moment, Sim
 from pomg.kernel.turns import Plan
 
 _OF_SIM = (
     "minds",
-    "history",
     "ended",
     "cursor",
     "steered",
@@ -29,6 +32,7 @@ def snapshot(sim: Sim) -> dict[str, Any]:
     return {
         "pending": [planned.get(id(event), event) for event in sim.pending],
         "fired": [planned.get(id(event), event) for event in sim.fired],
+        "history": _blocks(sim.history),
         "sim": {name: getattr(sim, name) for name in _OF_SIM},
         "state": {name: getattr(state, name) for name in _OF_STATE},
         "clock": [state.round, state.stage, state.stage_number, state.turn],
@@ -51,11 +55,22 @@ def restore(sim: Sim, saved: Mapping[str, Any]) -> None:
             start.declare(state)
     vars(sim).update(saved["sim"])
     vars(state).update(saved["state"])
+    sim.history = [
+        dict(zip(names, row, strict=True))
+        for names, block in saved["history"]
+        for row in block.tolist()
+    ]
     state.set_clock(*saved["clock"][:3])
     state.turn, state.graph = saved["clock"][3], Graph(**saved["graph"])
     sim.plan, sim.turn = saved["plan"] and Plan(**saved["plan"]), None
     sim.interventions = [(Moment(*moment), event) for moment, event in saved["interventions"]]
     sim._read_rules()
+
+
+def _blocks(history: list[dict[str, float]]) -> list[tuple[tuple[str, ...], Array]]:
+    """A matrix for each stretch of rounds with the same outcomes, which a new policy can change."""
+    stretches = groupby(history, tuple)
+    return [(names, np.array([[*row.values()] for row in rows])) for names, rows in stretches]
 
 
 def _fields(value: Graph | Plan) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from pomg.kernel.snapshot import restore, snapshot
 from tests.record.scenarios import every_case, play_steps
 
 CASES = every_case()
-each_case = pytest.mark.parametrize("env", CASES.values(), ids=CASES)
+IN_TURNS = {name: env for name, env in CASES.items() if f"{name}, shuffled" not in CASES}
 RESUME = """
 import json, sys
 import pomg
@@ -74,22 +74,23 @@ def test_a_snapshot_holds_all_of_a_run_at_every_turn(name):
         assert fields(twin) == fields(sim)
 
 
-@each_case
-def test_detail_changes_no_result_and_every_level_replays(env):
+@pytest.mark.parametrize("env", CASES.values(), ids=CASES)
+def test_detail_changes_no_result_and_the_fullest_replays(env):
     whole = pomg.run(env, seed=3)
     for detail in DETAIL:
         with recording(env, detail, seed=3, detail=detail) as recorder:
             assert recorder.sim.play().digest == whole.digest
         assert recorder.sim.state.drew == whole.state.drew
     record = open_record("everything")
-    assert record.replay().digest == whole.digest
-    assert record.replay()
+    replay = record.replay()
+    assert replay, str(replay)
+    assert replay.digest == whole.digest
     assert len(record.table("actions")) == whole.state.activations.sum()
     pd.testing.assert_frame_equal(record.measures, whole.measures)
     assert record.agents["id"].tolist() == whole.agents["id"].tolist()
 
 
-@each_case
+@pytest.mark.parametrize("env", IN_TURNS.values(), ids=IN_TURNS)
 def test_neither_batches_nor_a_stop_nor_an_idle_fork_show_in_the_tables(env):
     with recording(env, "single", detail="everything") as recorder:
         steps = play_steps(recorder.sim, 10**6)

@@ -1,7 +1,7 @@
 """The first place where the tables of two records differ."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -102,7 +102,7 @@ def with_causes(difference: Difference, a: Stored, b: Stored) -> Difference:
     return replace(difference, causes=tuple(causes))
 
 
-def _place(row: dict[str, Any]) -> tuple[float, ...]:
+def _place(row: Mapping[str, Any]) -> tuple[float, ...]:
     return tuple(math.inf if row.get(name) is None else row[name] for name in tables.CLOCK)
 
 
@@ -155,6 +155,7 @@ def _describe(
     table: str, one: dict[str, Any], other: dict[str, Any], column: str | None
 ) -> Difference:
     what = _WHAT.get(table, "the final table differs")
+    values: tuple[Any, Any]
     if _place(one) != _place(other) or column is None:  # one of them has a row that the other lacks
         first = bool(one) and (not other or _place(one) < _place(other))
         row = one if first else other
@@ -169,5 +170,7 @@ def _describe(
         what, agent = "others are scheduled", None
     elif column == "round" and table == "measures":
         what = "only one of the runs has played it"
-    when = {name: row.get(name) for name in ("round", "stage", "stage_name", "turn")}
+    when: dict[str, Any] = {
+        name: row.get(name) for name in ("round", "stage", "stage_name", "turn")
+    }
     return Difference(table, what, column, values, agent=agent, **when)

@@ -40,7 +40,9 @@ def encode(value: Any, other: Other = refuse, arrays: list[Array] | None = None)
         return value
     if isinstance(value, np.ndarray):
         if arrays is None or value.dtype == object:
-            return {"$array": [value.dtype.str, list(value.shape), each(value.ravel().tolist())]}
+            items = value.ravel().tolist()
+            items = items if set(map(type, items)) <= _SIMPLE else each(items)
+            return {"$array": [value.dtype.str, list(value.shape), items]}
         arrays.append(value)
         return {"$stored": len(arrays) - 1}
     if isinstance(value, list):

@@ -14,7 +14,7 @@ import numpy as np
 from pomg.io.fingerprint import fingerprint
 from pomg.io.record import design, inputs, packing, tables, trust
 from pomg.io.record.folder import FORMAT, MANIFEST, Folder
-from pomg.io.record.rows import DETAIL, Rows, final_tables
+from pomg.io.record.rows import DETAIL, Rows, final_tables, measures
 from pomg.io.record.script import Diverged, Script, outside_row
 from pomg.io.record.stored import Stored
 from pomg.kernel.errors import PomgError, PomgWarning, unknown
@@ -284,12 +284,13 @@ class Recorder(Watcher):
         elif self._on_disk["status"] != "running":  # its final tables are about to be replaced
             folder.commit({**self._on_disk, "status": "running", "signature": ""})
         with self.session:
-            frames = {"agents": sim.agents, "measures": sim.measures}
-            final = final_tables(sim.state) | {k: tables.of_frame(v) for k, v in frames.items()}
+            final = final_tables(sim.state) | {"agents": tables.of_frame(sim.agents)}
+        run = snapshot(sim)
+        final["measures"] = measures(run["history"])
         self._add_replies()
         for stream in self._streams.values():
             stream.write(sim.state.round == sim.completed)
-        checkpoint = packing.pack({"run": snapshot(sim), "rows": self._memory()}, self._describe)
+        checkpoint = packing.pack({"run": run, "rows": self._memory()}, self._describe)
         for name in folder.names("checkpoint"):
             del folder.files[name]
         folder.write(f"checkpoint/{sim.completed:06d}-*.npz", checkpoint)

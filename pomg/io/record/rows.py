@@ -1,6 +1,6 @@
 """The rows that a record keeps of each turn and round. Agents appear by id, and posts by key."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -179,6 +179,15 @@ def _namer(state: State, feed: Feed) -> Callable[[Array], Array]:
     known = np.unique(np.append(feed.rows, -1))
     names = names_of(state, "posts", known)
     return lambda rows: names[np.searchsorted(known, rows)]
+
+
+def measures(history: Iterable[tuple[Sequence[str], Array]]) -> pa.Table:
+    """The outcomes by round, from a snapshot's history."""
+    stretches, first = [], 0
+    for names, block in history:
+        rounds = np.arange(first, first := first + len(block))
+        stretches.append(pa.table({"round": rounds, **dict(zip(names, block.T, strict=True))}))
+    return pa.concat_tables(stretches, promote_options="permissive")
 
 
 def final_tables(state: State) -> dict[str, pa.Table]:
