@@ -6,7 +6,7 @@ import numpy as np
 
 from pomg.agents.emotion import Emotion
 from pomg.agents.impressions import Impressions
-from pomg.kernel.api import Array, Choice, Component, Mind, Observation, Rng, Share
+from pomg.kernel.api import Array, Choice, Component, Mind, Number, Observation, Rng, Share
 
 EMOTION, IMPRESSIONS = Emotion(), Impressions()
 SMALL_TALK = ("Leave me be.", "Hello.", "Good to see you!")  # from a bad mood to a good one
@@ -113,6 +113,26 @@ class Resident(Component):
         mind["heading"] = self._heading(obs, mind["heading"], rng)
         choose(mind["heading"] >= 0, "go to", place=mind["heading"])
         return act, mind
+
+    def respond(self, obs: Observation, mind: Mind, rng: Rng) -> dict[str, Any]:
+        """Rate `distrust`, `exploitation` or `indifference` on any bounded scale.
+
+        Each is the scale's middle, lowered by the mean of an emotion and an impression.
+        """
+        (valence, _, dominance), liking = mind["emotion"].T, IMPRESSIONS.overall(mind)
+        good = {
+            "distrust": valence + liking,
+            "exploitation": dominance + liking,
+            "indifference": valence + mind["impression.liking"].max(axis=1),
+        }
+        answers = {}
+        for asked, kind in obs.actions.items():
+            name = asked.removeprefix("your ")
+            if name not in good or not isinstance(kind, Number) or np.isinf(kind.high - kind.low):
+                return {"failure": f"a rule-based resident can only rate {', '.join(good)}"}
+            rating = kind.low + (kind.high - kind.low) * (0.5 - good[name] / 4)
+            answers[asked] = np.floor(rating + rng.uniform(name)) if kind.integer else rating
+        return answers
 
     def _feel(self, obs: Observation, mind: Mind, noticed: Noticed) -> None:
         mine = np.flatnonzero(noticed.to_you)

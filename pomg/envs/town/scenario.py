@@ -30,6 +30,7 @@ from pomg.kernel.api import (
 from pomg.policies.resident import Resident
 
 WHOLE, ROW = Number(0, integer=True), Number(-1, integer=True)
+PROMPT = Path(__file__).with_name("prompt.jinja").read_text("utf-8")
 
 
 class Coordinate(Number):
@@ -60,7 +61,7 @@ class Town(Env):
 
     network, n, rounds, exposure, policy = "empty", 10, 20, Sight(), Resident()
     announced = ("steps", "words")
-    hints = {"reads": {"do": READS}}
+    hints = {"prompt": PROMPT, "reads": {"do": READS}}
 
     columns = {
         "name": shown(Text()),
