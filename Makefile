@@ -4,13 +4,17 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: demo test lint
+.PHONY: demo test bench lint
 
 demo: .venv/.core
 	$(BIN)/pomg demo
 
 test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile --durations 15
+
+bench: .venv/.core
+	$(BIN)/pip install -q -e '.[bench]'
+	$(BIN)/python benchmarks/speed.py --write docs/speed.md
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
