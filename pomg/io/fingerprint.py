@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from pomg.kernel.component import Component, code_of, declared, settings
-from pomg.kernel.names import name_of
+from pomg.kernel.names import NAMES, name_of
 from pomg.kernel.network import Network
 
 # Python and its libraries put these on a class by themselves, some only once it is used or sent.
@@ -36,12 +36,23 @@ def fingerprint(*things: Any) -> dict[str, dict[str, Any]]:
             found["files"][str(thing)] = file_digest(thing)
             continue
         code = thing if isinstance(thing, type) else code_of(thing)
-        found["versions"][name_of(code)] = declared(thing, "version", 0)
+        name = name_of(code)
+        shared = sum(name in entries for entries in NAMES.values()) > 1  # as "random" is
+        found["versions"][full_name(code) if shared else name] = declared(thing, "version", 0)
         found["code"].update(code_digests(code))
         if not isinstance(thing, type):
             files = declared(thing, "files", ())
             found["files"].update({str(path): file_digest(path) for path in files})
     return {part: dict(sorted(entries.items())) for part, entries in found.items()}
+
+
+def full_name(code: Any) -> str:
+    """A name with its family, as in "scheduler random", or else where the code is defined."""
+    name, target = name_of(code), f"{code.__module__}:{code.__qualname__}"
+    for family, entries in NAMES.items():
+        if entries.get(name) in (code, target):
+            return f"{family} {name}"
+    return name
 
 
 def _within(value: Any) -> Iterator[Any]:

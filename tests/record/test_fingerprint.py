@@ -34,3 +34,8 @@ def test_a_helper_that_is_imported_late_is_hashed():
     before = fingerprint(env)
     Path("late_helper.py").write_text("X = 2\n")
     assert fingerprint(env) != before
+
+
+def test_components_of_one_name_keep_their_own_versions():
+    versions = fingerprint(pomg.make("opinion", scheduler="random", policy="random"))["versions"]
+    assert {"scheduler random", "policy random"} <= versions.keys()

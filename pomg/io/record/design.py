@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from pomg.io.fingerprint import value_digest
+from pomg.io.fingerprint import full_name, value_digest
 from pomg.io.record import packing
 from pomg.io.record.folder import Folder
 from pomg.kernel import names
@@ -86,22 +86,13 @@ class Writer:
         if "<" in getattr(code, "__qualname__", "<") or inspect.ismethod(code):
             return self._nameless(code, getattr(code, "__name__", type(code).__name__))
         self.code.append(code)
-        return _name_of(code)
+        return full_name(code)
 
     def _nameless(self, value: Any, label: str) -> str:
         name = f"unnamed {label} {value_digest(value)[:12]}"
         _UNNAMED[name] = value
         self.unnamed.add(label)
         return name
-
-
-def _name_of(code: Any) -> str:
-    """A name with its family, as in "scheduler random", or else where the code is defined."""
-    name, target = names.name_of(code), f"{code.__module__}:{code.__qualname__}"
-    for family, entries in names.NAMES.items():
-        if entries.get(name) in (code, target):
-            return f"{family} {name}"
-    return name
 
 
 class Reader:
