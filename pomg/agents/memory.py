@@ -14,6 +14,8 @@ class Memory(Component):
     The newest entries are *active*. One that drops out goes to the *cache*, which gives up the
     entry that draws least attention. That one is compressed into the *long-term* store: merged
     with the nearest entry there if it is within `merge`, or if no room is left.
+
+    A query may be narrower than the entries. It is then compared with their first values only.
     """
 
     active: PositiveCount = 4
@@ -118,5 +120,5 @@ def _real(rows: Array, entry: Mind) -> tuple[Array, Mind]:
 
 def _squared_distance(vectors: Array, query: Array) -> Array:
     # Not a matrix product, whose last bits depend on the size of the batch.
-    gaps = vectors - query[:, None]
+    gaps = vectors[..., : query.shape[1]] - query[:, None]
     return np.einsum("nsw,nsw->ns", gaps, gaps)
