@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from functools import cache, reduce
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from pomg.kernel.errors import PomgError, unknown
 
@@ -31,8 +31,14 @@ NAMES: dict[str, dict[str, Any]] = defaultdict(dict)
 # For a family, what turns a file's path or a foreign object into a component.
 READERS: dict[str, str] = {}
 
-_folder: ContextVar[Path | None] = ContextVar("folder", default=None)
-_code_allowed = ContextVar("code_allowed", default=True)
+
+class _Reading(NamedTuple):
+    folder: Path | None
+    code: bool
+    admit: Callable[[Path], None] | None
+
+
+_reading = ContextVar("reading", default=_Reading(None, True, None))  # noqa: B039 (immutable)
 
 
 def register(family: str, name: str, component: Any) -> None:
@@ -59,22 +65,34 @@ def is_name(family: str, name: str) -> bool:
 
 
 @contextmanager
-def reading(folder: Path | str | None = None, *, code: bool = True) -> Iterator[None]:
-    """Resolve paths from `folder`; without `code`, refuse every component that has no name."""
-    base = _folder.set(Path(folder) if folder else _folder.get())
-    allowed = _code_allowed.set(code and _code_allowed.get())
+def reading(
+    folder: Path | str | None = None,
+    *,
+    code: bool = True,
+    admit: Callable[[Path], None] | None = None,
+) -> Iterator[None]:
+    """Resolve paths from `folder`; without `code`, refuse every component that has no name.
+
+    `admit` sees each path before it is looked for, and may raise.
+    """
+    outer = _reading.get()
+    base = Path(folder) if folder else outer.folder
+    token = _reading.set(_Reading(base, code and outer.code, admit or outer.admit))
     try:
         yield
     finally:
-        _folder.reset(base)
-        _code_allowed.reset(allowed)
+        _reading.reset(token)
 
 
 def existing(path: Path | str) -> Path:
     """The absolute path of a file or folder that a user named."""
-    base = _folder.get() or Path.cwd()
+    folder, _, admit = _reading.get()
+    base = folder or Path.cwd()
     for written in (str(path), str(path).replace("\\", "/")):
-        if (found := base / Path(written).expanduser()).exists():
+        found = base / Path(written).expanduser()
+        if admit:
+            admit(found)
+        if found.exists():
             return found.resolve()
     raise PomgError(f"There is no file {str(path)!r}.", f"Check the path; it starts from {base}.")
 
@@ -86,7 +104,7 @@ def find(family: str, target: str) -> Any:
         return load(entry) if isinstance(entry, str) else entry
     if ":" not in target:
         raise unknown(family, target, names(family))
-    if not _code_allowed.get():
+    if not _reading.get().code:
         raise PomgError(
             f"The {family} {target!r} is code, which is not loaded here.",
             f"Use a named one: {', '.join(sorted(names(family)))}.",
