@@ -4,7 +4,7 @@ TORCH ?= torch==2.13.0
 BIN := .venv/bin
 export OMP_NUM_THREADS ?= 1
 
-.PHONY: demo test bench lint
+.PHONY: demo test bench oldest lint
 
 demo: .venv/.core
 	$(BIN)/pomg demo
@@ -16,11 +16,22 @@ bench: .venv/.core
 	$(BIN)/pip install -q -e '.[bench]'
 	$(BIN)/python benchmarks/speed.py --write docs/speed.md
 
+# Each "package>=version" of the core and of the extra `testing` is installed at that version.
+oldest: export NUMBA_CACHE_DIR = .venv-oldest/numba
+oldest:
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/pip install -q -e . $$($(PYTHON) -c "import tomllib; \
+		p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
+		print(*(d.replace('>=', '==') for d in p['dependencies'] + p['optional-dependencies']['testing']))")
+	.venv-oldest/bin/pomg demo --out .venv-oldest/demo
+	.venv-oldest/bin/pytest -q tests/kernel tests/shelf tests/record tests/testing
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/mkdocs build -q
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,60 @@
+site_name: pomg
+site_description: Does a finding survive a change of scheduler, feed, prior, prompt or model?
+strict: true
+use_directory_urls: false
+hooks: [docs/hooks.py]
+exclude_docs: |
+  hooks.py
+  __pycache__
+validation:
+  anchors: warn
+  omitted_files: warn
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey }
+markdown_extensions: [tables, pymdownx.superfences, { toc: { permalink: true } }]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            members_order: source
+            filters: ["!^_"]
+            docstring_options: { warnings: false }
+nav:
+  - Start:
+      - index.md
+      - tutorial.md
+      - game.md
+      - from-mesa.md
+      - limits.md
+      - The course: notebooks/README.md
+  - Parts:
+      - scenarios.md
+      - schedulers.md
+      - exposures.md
+      - policies.md
+      - populations.md
+      - events.md
+      - testing.md
+  - Audits: [audits.md, statistics.md, analyze.md, scale-out.md]
+  - Minds and models: [models.md, minds.md, media.md, town.md]
+  - Runs: [live.md, research.md, records.md, files.md, pettingzoo.md]
+  - Evidence:
+      - known-results.md
+      - speed.md
+      - studies/audits.md
+      - studies/prompts.md
+      - studies/salm.md
+      - studies/masim.md
+      - studies/cmase.md
+  - Reference: [catalog.md, api.md, architecture.md]
