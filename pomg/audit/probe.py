@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -116,10 +116,13 @@ def _silent(policy: Any) -> Any:
 def _situations(env: Env, policy: Any, agents: int, seed: int) -> Iterator[tuple[Sim, Array]]:
     """A copy of the game as each stage opens, with `policy` in charge, and who is asked."""
     default = parameters(type(env))["policy"][1]
-    sim, found = Sim(env.replace(policy=default, rounds=2), seed), {}
+    sim, latest = Sim(env.replace(policy=default, rounds=2), seed), 0
+    found: dict[str, tuple[Sim, Array]] = {}
     while (obs := sim.observe()) is not None:
         assert sim.plan is not None
         if sim.cursor == 0:
+            if obs.round > latest:  # a stage of the first round alone is only a warm-up
+                found, latest = {}, obs.round
             ids = obs._turn.ids if sim.plan.partners is not None else np.unique(sim.plan.agents)
             asked = np.sort(ids[np.argsort(sim.state["key"][ids])[:agents]])
             found[obs.stage] = sim.fork(policy=policy), asked
@@ -131,11 +134,9 @@ def _checks(stages: list[tuple[Sim, Array]], paraphrases: list[Any]) -> Iterator
     sim = stages[0][0]
     env, policy = sim.env, sim.env.policy
 
-    ranges = {name: _range(env, name) for name in env.announced}
-    incentives = {name: ends for name, ends in ranges.items() if len(ends) == 2}
-    for name, ends in incentives.items():
-        edits = [partial(_set, **{name: end}) for end in ends]
-        yield _Check("incentives", f"{name} from {ends[0]:g} to {ends[1]:g}", RESPONDS, edits)
+    incentives = [name for name in env.announced if len(_range(env, name, 5)) == 2]
+    for name in incentives:
+        yield replace(_incentive(env, name, 5), otherwise=[_incentive(env, name, 50)])
     if not incentives:
         edits = [partial(_reward, amount=amount) for amount in (-10, 10)]
         yield _Check("incentives", "the last payoff from -10 to 10", RESPONDS, edits)
@@ -179,13 +180,19 @@ def _checks(stages: list[tuple[Sim, Array]], paraphrases: list[Any]) -> Iterator
     yield _Check("irrelevant", "told its shoe size", STEADY, (_same, aside))
 
 
-def _range(env: Env, name: str) -> list[float]:
+def _incentive(env: Env, name: str, times: int) -> _Check:
+    low, high = _range(env, name, times)
+    edits = [partial(_set, **{name: end}) for end in (low, high)]
+    return _Check("incentives", f"{name} from {low:g} to {high:g}", RESPONDS, edits)
+
+
+def _range(env: Env, name: str, times: int) -> list[float]:
     """A low and a high value of a numeric parameter, as far out as the scenario allows."""
     now, ends = getattr(env, name), []
     if name not in settings(env) or isinstance(now, bool) or not isinstance(now, int | float):
         return []
     size = abs(now) or 1
-    for tries in ((0, now / 4, 1, now), (5 * size, 2 * size, 1, now)):
+    for tries in ((0, now / 4, 1, now), (times * size, 5 * size, 2 * size, 1, now)):
         for value in tries:
             with suppress(PomgError):
                 ends.append(getattr(env.replace(**{name: value}), name))

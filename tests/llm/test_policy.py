@@ -204,6 +204,22 @@ def test_an_interview_is_answered_from_another_policys_memories(server):
     assert 'You remember:\n- "I was robbed."\nYou see' in answers["notes"]["prompt"][0]
 
 
+def test_targets_go_by_name_and_what_the_verb_does_not_read_is_skipped(server):
+    class Named(Bazaar):
+        columns = {**Bazaar.columns, "name": pomg.shown(pomg.Text())}
+        hints = {"reads": {"mood": {"calm": ["visit"], "cross": ["say"]}}}
+
+        def initial(self, ids, rng):
+            return {"name": ["Al", "Bo", "Bo", "Cy"]}
+
+    server.choice = first_valid
+    policy = LLM("m", server=server.address, order="listed")
+    _, actions = turn(Named(network="complete:n=4", policy=policy))
+    assert set(actions["say"]) == {""}
+    options = 'one of: "Bo (1)", "Bo (2)", "Cy", "none".'
+    assert any(entry["prompt"].endswith(options) for entry in server.log)
+
+
 def test_against_a_real_transformers_serve(small):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))

@@ -159,7 +159,11 @@ class LLM(Respondent):
             values = kind.blank(len(obs))
         legal = obs.legal(name) if isinstance(kind, Choice) else [None] * len(obs)
 
-        todo = [i for i, agent in enumerate(agents) if not agent.failure]
+        todo = [
+            i
+            for i, agent in enumerate(agents)
+            if not agent.failure and obs.brief.matters(name, agent.chosen)
+        ]
         while todo:
             asked = {
                 i: agents[i].questions(name, kind, self.steps, legal[i], luck[starts[i] :])
@@ -200,6 +204,7 @@ class _Agent:
     prompt: Prompt
     failure: str = ""
     sent: str = ""  # the first prompt
+    chosen: dict[str, int] = field(default_factory=dict)
     decided: list[str] = field(default_factory=list)
     replies: list[dict[str, Any]] = field(default_factory=list)
 
@@ -226,6 +231,8 @@ class _Agent:
                 more["probabilities"] = dict(zip(question.options, rounded, strict=True))
             self.replies.append(reply | {key: value for key, value in more.items() if value})
         if answers and not self.failure:
+            if isinstance(kind, Choice):
+                self.chosen[name] = answers[0].value
             said = [quote(a.said) if isinstance(kind, Text) else a.said for a in answers]
             if isinstance(kind, Shares):
                 shares = self.replies[-1]["probabilities"].items()

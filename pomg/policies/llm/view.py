@@ -48,7 +48,13 @@ class Listing(list):
         return [(counts[slot], dict(slot)) for slot in sorted(counts)]
 
     def name_of(self, slot: int, say: Wording) -> str:
-        return (say.person if self.table == "agents" else say.item).format(slot + 1)
+        """The slot's column `name`, numbered if another slot has it too; or else its number."""
+        name = self[slot].get("name", "")
+        words = say.term(str(name).removeprefix('"').removesuffix('"'))
+        if not words:
+            return (say.person if self.table == "agents" else say.item).format(slot + 1)
+        shared = words == say.nobody or sum(other["name"] == name for other in self) > 1
+        return f"{words} ({slot + 1})" if shared else words
 
 
 def views(obs: Observation) -> list[dict[str, Any]]:
@@ -60,11 +66,10 @@ def views(obs: Observation) -> list[dict[str, Any]]:
         return _rows(read, len(obs))
 
     own = [name for name in columns if table_of(name) == "agents"]
-    persona = obs._turn.live().env.persona
     each: dict[str, list] = {
         "id": [quote(name) for name in obs["id"]],
-        "you": table(name for name in own if name not in persona),
-        "persona": table(name for name in own if name in persona),
+        "you": table(name for name in own if name not in brief.persona),
+        "persona": table(name for name in own if name in brief.persona),
         "world": table(name for name in columns if table_of(name) == "world"),
         "reward": [Rounded(reward) for reward in obs.reward],
         # That its model broke down is no part of an agent's world.
