@@ -5,9 +5,13 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-# No test reads or fills the user's store of model replies.
+# No test reads or fills the user's store of model replies, or signs records with their key.
+_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+os.environ.setdefault("HF_HOME", str(_CACHE / "huggingface"))
+os.environ.setdefault("MPLCONFIGDIR", str(_CACHE / "matplotlib"))
 _SCRATCH = tempfile.TemporaryDirectory()
-os.environ["POMG_STORE"] = str(Path(_SCRATCH.name) / "replies.sqlite")
+os.environ["XDG_CACHE_HOME"] = _SCRATCH.name
+os.environ.pop("POMG_STORE", None)
 
 settings.register_profile(
     "quick",

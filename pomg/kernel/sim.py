@@ -93,7 +93,7 @@ class Sim:
     def advance(self, obs: Observation) -> None:
         """Play the open turn as the policy decides."""
         actions, mind = self.decide(obs)
-        self.step(actions, mind, outside=self._asks_outside)
+        self.step(actions, mind, outside=self.asks_outside)
 
     def observe(self, until: int | None = None, *, batch: bool = False) -> Observation | None:
         """The first half of a turn: who acts next, and what they see.
@@ -360,7 +360,7 @@ class Sim:
         env = self.state.env
         self.briefs = {name: Brief.of(self.state, name) for name in env.stages}
         self._initial_mind = declared(env.policy, "initial")
-        self._asks_outside = any(declared(part, "outside") for part in parts(env.policy))
+        self.asks_outside = any(declared(part, "outside") for part in parts(env.policy))
         self._tells_exposure = env.overrides("exposed")
         self._measure_minds = declared(env.policy, "measure")
         self._updates = [update for rule in env.all_rules if (update := declared(rule, "update"))]

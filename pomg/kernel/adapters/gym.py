@@ -66,7 +66,7 @@ class Learner(gymnasium.Env[Any, Any]):
         while (obs := episode.turn) is not None and row not in obs._turn.ids:
             if not sim.state["present"][row]:
                 return
-            sim.step(*sim.decide(obs), outside=sim._asks_outside)
+            sim.advance(obs)
             episode.turns += 1
 
     def _observe(self) -> tuple[Any, dict[str, Any]]:
