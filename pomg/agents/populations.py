@@ -182,3 +182,47 @@ class Independent(Component):
             givers, takers = rng.uniform(f"shuffle/{name}", ids, size=2).argsort(axis=0).T
             values[name][takers] = values[name][givers]
         return values
+
+
+class Strata(Component):
+    """Equal groups, each from a population of its own, such as one survey for each country.
+
+    `of` has the populations by name, and `column` gets that name. Where one lacks a column that
+    another has, its agents have a gap.
+    """
+
+    of: dict[str, Population]
+    column: str = "country"
+
+    def validate(self) -> None:
+        if not self.of or any(declared(each, "ids") is not None for each in self.of.values()):
+            raise PomgError(
+                "strata needs populations that draw any number of agents.",
+                "Give one for each name, as in of={Norway=(microdata:data=norway.csv)}.",
+            )
+
+    def __call__(self, ids: Array, rng: Rng) -> dict[str, Array]:
+        group, parts = dealt(ids, rng, len(self.of)), []
+        for at, (name, population) in enumerate(self.of.items()):
+            mine = group == at
+            try:
+                drawn = population(ids[mine], rng.take(mine))
+            except PomgError as error:
+                raise PomgError(f"{name}: {error.cause}", error.remedy) from None
+            parts.append({**drawn, self.column: np.full(mine.sum(), name, object)})
+        back = group.argsort(kind="stable").argsort()
+        names = dict.fromkeys(name for part in parts for name in part)
+        return {name: self._joined(parts, name)[back] for name in names}
+
+    def _joined(self, parts: list[dict[str, Array]], name: str) -> Array:
+        columns = [part.get(name, np.full(len(part[self.column]), np.nan)) for part in parts]
+        is_text = any(np.asarray(column).dtype.kind in "OUS" for column in columns)
+        return np.concatenate(columns, dtype=object if is_text else None)
+
+
+def dealt(ids: Array, rng: Rng, groups: int) -> Array:
+    """A group for each agent, at random, with sizes as equal as can be."""
+    draws = rng.uniform("deal", ids, size=2)
+    order = draws[:, 0].argsort()
+    first = (draws[order[:1], 1] * groups).astype(np.int64)  # so that a lone newcomer can join any
+    return (order.argsort() + first) % groups

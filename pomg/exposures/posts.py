@@ -22,12 +22,7 @@ class Posts(Component):
         return declared(self.among, "hops")
 
     def check(self, state: State) -> None:
-        if shows(state) != "posts" and _holds(state.env.exposure, self):
-            raise PomgError(
-                "The exposure rule posts needs a scenario whose feed holds posts, "
-                f"and that of {type(state.env).__name__} holds {shows(state)}.",
-                'Choose another rule, or declare shows = "posts" in the scenario.',
-            )
+        require_posts(self, state)
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
         feed = self.among(state, ids, rng)
@@ -37,6 +32,16 @@ class Posts(Component):
 def shows(state: State) -> str:
     """The table that the scenario expects its `exposure` to point into."""
     return str(declared(state.env, "shows", "agents"))
+
+
+def require_posts(rule: Any, state: State) -> None:
+    """Refuse a rule that gives posts, where the scenario expects its `exposure` to give agents."""
+    if shows(state) != "posts" and _holds(state.env.exposure, rule):
+        raise PomgError(
+            f"The exposure rule {type(rule).__name__.lower()} needs a scenario whose feed holds "
+            f"posts, and that of {type(state.env).__name__} holds {shows(state)}.",
+            'Choose another rule, or declare shows = "posts" in the scenario.',
+        )
 
 
 def as_shown(rule: Any, state: State, ids: Array, feed: Feed) -> Feed:
