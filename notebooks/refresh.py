@@ -5,6 +5,7 @@ python notebooks/refresh.py [NOTEBOOK]...
 
 import base64
 import io
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -20,6 +21,8 @@ def executed(path: Path) -> nbformat.NotebookNode:
     """The notebook, run in an empty folder, so that it can rely on the installed package only."""
     notebook = nbformat.read(path, as_version=4)
     with tempfile.TemporaryDirectory() as empty:
+        for companion in path.parent.glob(f"{path.stem[:2]}-*.json"):  # stored replies
+            shutil.copy(companion, empty)
         client = NotebookClient(notebook, kernel_name="python3", timeout=300, record_timing=False)
         client.coalesce_streams = True
         client.execute(cwd=empty)

@@ -16,6 +16,8 @@ SHELF = {
         "segregation": "envs.segregation:Segregation",
         "commons": "envs.commons:Commons",
         "town": "envs.town.scenario:Town",
+        "social-network": "envs.social_network.scenario:SocialNetwork",
+        "media": "envs.media.scenario:Media",
     },
     "scheduler": {
         "synchronous": "schedulers.basic:Synchronous",
@@ -54,6 +56,8 @@ SHELF = {
         "strangers": "exposures.reach:Strangers",
         "posts": "exposures.posts:Posts",
         "sight": "envs.town.sight:Sight",
+        "recommender": "exposures.recommender:Recommender",
+        "translated": "exposures.translation:Translated",
     },
     "policy": {
         "random": "policies.chance:AtRandom",
@@ -74,6 +78,11 @@ SHELF = {
         "human": "policies.human:Human",
         "resident": "policies.resident:Resident",
         "llm-resident": "policies.llm_resident:LLMResident",
+        "personality": "policies.personality.policy:Personality",
+        "salm": "policies.salm.policy:Salm",
+        "masim": "policies.masim:Masim",
+        "masim-rules": "policies.masim_rules:MasimRules",
+        "contributor": "policies.contributor:Contributor",
     },
     "network": {
         "empty": "agents.networks:Empty",
