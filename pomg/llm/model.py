@@ -88,6 +88,8 @@ class Model(Component):
 
     @property
     def backend(self) -> Backend:
+        if admit := setting("admit"):
+            admit(self)
         if self.server:
             _require("openai")
             from pomg.llm.remote import connect

@@ -30,6 +30,7 @@ class Session:
         budget: Limits on what is asked of models.
         store: The reply store's file, if not the default one.
         progress: Called with (done, total) as new requests are answered. It may raise to stop.
+        admit: Called with each model before it is loaded or contacted. It may raise.
         dry_run: Ask no model: count what would be asked, and go on with placeholder replies.
         log: A list that receives (model, request, reply) for each distinct request of a call.
         replies: Every reply used, as text by key. This is what a record carries.
@@ -44,6 +45,7 @@ class Session:
     budget: Budget | None = None
     store: str | Path | None = None
     progress: Callable[[int, int], object] | None = None
+    admit: Callable[[Any], object] | None = None
     dry_run: bool = False
     log: list[tuple[Any, Request, Reply]] | None = field(default=None, repr=False)
     replies: dict[str, str] = field(default_factory=dict, init=False, repr=False)

@@ -102,6 +102,15 @@ def test_progress_can_stop_a_call_without_loss(server):
     assert len(server.log) == 10
 
 
+def test_a_model_that_is_not_admitted_is_never_contacted(server):
+    def refuse(model):
+        raise PomgError(f"Not {model.model}.")
+
+    with Session(admit=refuse), pytest.raises(PomgError, match="Not echo"):
+        server.model().generate(TEN)
+    assert not server.log
+
+
 def test_a_damaged_store_is_explained(server, store):
     store.write_text("not a database" * 20)
     with pytest.raises(PomgError, match="POMG_STORE"):

@@ -146,6 +146,8 @@ def _read(question: Question, reply: Reply) -> Answer:
     if reply.failure:
         return Answer(None, reply.failure, text)
     if not question.options and isinstance(kind, Text):
+        if setting("dry_run"):  # filler is as long as the tokens allow
+            text = " ".join(text.split()[: kind.words])
         wordy = kind.invalid(np.array([text], object)) is not None
         return Answer(None, WORDY, text) if wordy else Answer(text, "", text)
     try:
