@@ -115,7 +115,7 @@ def tiny(folder: Path, runs: int = 100_000) -> None:
         env,
         seeds=runs // 10,
         factors={"policy.epsilon": [0.1, 0.2, 0.3, 0.4, 0.5]},
-        treatment={"policy.epsilon": 1},
+        treatment={"network.n": 6},
         outcome="variance",
         margin=0.005,
     )
