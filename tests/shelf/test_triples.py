@@ -35,6 +35,20 @@ ON_POSTS = ["newest", "popular", "popular:column=posts.stance", "sample", "reser
 ON_POSTS += ["newest:among=delay", "noise:among=(posts:among=hops)", NESTED[-1]]
 
 
+def fits_opinion(exposure):
+    """Some rules need posts, or a map."""
+    try:
+        pomg.Sim(pomg.make("opinion", scheduler="pairs", n=N, population=GROUPS, exposure=exposure))
+    except pomg.PomgError as refusal:
+        assert " needs " in refusal.cause
+        return False
+    return True
+
+
+GROUPS = people(group=np.arange(N) % 7)
+ON_AGENTS = sorted(filter(fits_opinion, {*EXPOSURES, *NESTED}))
+
+
 def agree(env, seed=0):
     batched, singly = (pomg.run(env, seed=seed, batch=batch) for batch in (True, False))
     assert batched.digest == singly.digest
@@ -88,7 +102,7 @@ def test_each_scheduler_gives_the_same_run_batched(scheduler, equipped):
     assert agree(env).state.activations.sum() > 30
 
 
-@pytest.mark.parametrize("exposure", sorted({*EXPOSURES, *NESTED} - {"posts"}))
+@pytest.mark.parametrize("exposure", ON_AGENTS)
 def test_each_exposure_gives_the_same_run_batched(exposure, equipped):
     env = pomg.make("opinion", scheduler="pairs", exposure=exposure, policy="voter", **equipped)
     sim = agree(env)
@@ -109,7 +123,7 @@ def test_each_feed_of_posts_gives_the_same_run_batched(exposure, equipped):
     assert agree(Forum(scheduler="random", exposure=exposure, **equipped)).outcomes["replied"] > 0
 
 
-@pytest.mark.parametrize("exposure", sorted({*EXPOSURES, *NESTED} - {"posts"}))
+@pytest.mark.parametrize("exposure", ON_AGENTS)
 def test_each_reader_is_treated_by_itself_within_the_declared_limits(exposure, equipped):
     sim = pomg.run("opinion", scheduler="pairs", exposure=exposure, **equipped)
     sim.state.leave([4, 17])

@@ -97,17 +97,15 @@ class BoxTown(Town):
 
     def setup(self, state: State, rng: Rng) -> None:
         super().setup(state, rng)
-        if "box" not in state["things.name"] or not MEMBERS <= state.size() <= len(
-            self.town.people
-        ):
+        if "box" not in state["things.name"] or min(state.size(), len(self.town.people)) <= MEMBERS:
             raise PomgError(
-                f"This game needs a box, {MEMBERS} members, and a seat on the map for everyone.",
+                f"This game needs a box, and seats on the map for {MEMBERS} members and a visitor.",
                 "Start from the map sealed-hall, and leave out n.",
             )
 
     def transition(self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng) -> None:
         go, nothing = actions["go"], np.full(len(ids), -1)
-        seats = [self.town.people[row] for row in ids]
+        seats = [self.town.people[min(row, MEMBERS)] for row in ids]  # visitors share a seat
         x, y = np.array([(seat.x, seat.y) for seat in seats]).T
         at_home = self.town.area[state["y"][ids], state["x"][ids]] == self.home
         seated = (state["x"][ids] == x) & (state["y"][ids] == y)

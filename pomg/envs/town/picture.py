@@ -9,6 +9,7 @@ from pomg.kernel.api import Array, State
 from pomg.kernel.picture import PALETTE
 
 COLORS = {"ground": "#F1EDE4", "wall": "#4A4A4A", "furniture": "#8C6D46", "item": PALETTE[1]}
+_BACKING = {"color": "white", "alpha": 0.7, "pad": 0.5, "linewidth": 0}
 _NAMED = 30  # with more residents or areas, their names would hide the map
 
 
@@ -55,10 +56,9 @@ def draw_map(town: TownMap, ax: Any, shade: Array | None = None, **style: Any) -
     image = ax.imshow([[colors[mark] for mark in row] for row in town.ground], **cells)
     if shade is not None:
         image = ax.imshow(np.where(town.walls, np.nan, shade)[1:-1, 1:-1], **cells, **style)
-    backing = {"color": "white", "alpha": 0.6, "pad": 0.5, "linewidth": 0}
     for area, free in zip(town.areas, town.cells, strict=True) if len(town.areas) <= _NAMED else ():
-        x, y = free[0] - 0.3
-        ax.text(x, y, area.name, size=6, style="italic", va="top", bbox=backing, parse_math=False)
+        x, y = free[free.sum(axis=1).argmin()] - 0.35
+        ax.text(x, y, area.name, size=6, style="italic", va="top", bbox=_BACKING, parse_math=False)
     ax.set_axis_off()
     return image
 
@@ -73,7 +73,19 @@ def draw(town: TownMap, state: State, ax: Any) -> None:
             ax.scatter(x, y, size * 0.6, list(colors), marker=marker, linewidths=0)
     x, y = state["x"][ids], state["y"][ids]
     ax.scatter(x, y, max(size * 1.6, 3), PALETTE[0], edgecolors="white", linewidths=0.5, zorder=4)
-    for name, *cell in zip(state["name"][ids], x, y, strict=True) if len(ids) <= _NAMED else ():
-        above = {"xytext": (0, 4), "textcoords": "offset points", "ha": "center"}
-        ax.annotate(name, cell, size=7, parse_math=False, zorder=5, **above)
+    above = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center", "bbox": _BACKING}
+    for cell, names in _huddles(state) if len(ids) <= _NAMED else ():
+        ax.annotate(", ".join(names), cell, size=7, parse_math=False, zorder=5, **above)
     ax.set_title(f"{type(state.env).__name__}, round {state.round}", fontsize=10)
+
+
+def _huddles(state: State) -> list[tuple[tuple[int, int], list[str]]]:
+    """Names by cell. Those who stand close share a label, as theirs would overlap."""
+    huddles: list[tuple[tuple[int, int], list[str]]] = []
+    for y, x, name in sorted(zip(*map(state.present, ("y", "x", "name")), strict=True)):
+        close = (names for at, names in huddles if abs(at[0] - x) <= 2 and y - at[1] <= 1)
+        if names := next(close, None):
+            names.append(name)
+        else:
+            huddles.append(((x, y), [name]))
+    return huddles
