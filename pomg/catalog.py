@@ -102,6 +102,8 @@ SHELF = {
         "quota": "agents.populations:Quota",
         "ipf": "agents.populations:Fitted",
         "independent": "agents.populations:Independent",
+        "synthetic": "envs.media.people:synthetic",
+        "strata": "agents.populations:Strata",
     },
     "prior": {
         "all": "agents.priors:All",

@@ -23,19 +23,21 @@ from pomg.kernel.kinds import Choice, Number, PerSource, Shares, Target, Text
 from pomg.kernel.minds import Mind
 from pomg.kernel.names import register
 from pomg.kernel.network import Graph, Network
-from pomg.kernel.observation import Observation
+from pomg.kernel.observation import Brief, Observation, Seen, Turn
 from pomg.kernel.profile import profile
 from pomg.kernel.rng import Rng
 from pomg.kernel.run import make, run
-from pomg.kernel.sim import Sim, Watcher
+from pomg.kernel.sim import Sim
 from pomg.kernel.spec import Exposure, File, Policy, Population, Prior, Scheduler, build
 from pomg.kernel.stack import run_many
 from pomg.kernel.state import State
 from pomg.kernel.turns import Turns
+from pomg.kernel.watchers import Step, Watcher
 
 __all__ = [
     "Aimed",
     "Array",
+    "Brief",
     "Choice",
     "Component",
     "Count",
@@ -61,13 +63,16 @@ __all__ = [
     "Prior",
     "Rng",
     "Scheduler",
+    "Seen",
     "Share",
     "Shares",
     "Sim",
     "Stage",
     "State",
+    "Step",
     "Target",
     "Text",
+    "Turn",
     "TurnByTurn",
     "Turns",
     "Watcher",

@@ -2,83 +2,44 @@
 
 import copy
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pomg.kernel import fast, locality, minds, picture, posts, results, start
+from pomg.kernel import fast, minds, posts, results, start
 from pomg.kernel.actions import resolve
+from pomg.kernel.clock import Clock
 from pomg.kernel.component import checked, declared, parts
 from pomg.kernel.errors import PomgError
 from pomg.kernel.events import Event
-from pomg.kernel.fast import Array
 from pomg.kernel.minds import Mind
 from pomg.kernel.observation import Brief, Observation, Turn
+from pomg.kernel.results import Results
 from pomg.kernel.rng import Rng, as_rows
 from pomg.kernel.spec import build
-from pomg.kernel.turns import Plan, Turns
+from pomg.kernel.watchers import Moment, Step, Watcher
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from pomg.kernel.env import Env
 
 
-class Step(NamedTuple):
-    """A turn, or a batch of turns, that has been played."""
-
-    ids: Array
-    turns: Array
-    given: Mapping[str, Any]  # as the policy returned it, for all of `ids`
-    actors: Array  # those whose actions were valid
-    actions: Mapping[str, Any]  # theirs, as `transition` got them
-    mind: Mapping[str, Any] | None
-    outside: bool  # whether a person or a driver decided, so that a rerun could not
-
-
-class Moment(NamedTuple):
-    """Exactly where a run stands, so that a rerun can stop there."""
-
-    completed: int
-    activations: int
-    round: int
-    stage: int
-    turn: int
-    events: int
-    batch: bool
-
-
-class Watcher:
-    """Looks on without changing anything, as a record does."""
-
-    def before_step(self, sim: "Sim", turn: Turn) -> None: ...
-    def after_step(self, sim: "Sim", step: Step) -> None: ...
-    def after_event(self, sim: "Sim", event: Event, planned: bool) -> None: ...
-    def after_round(self, sim: "Sim") -> None:
-        """Also called for round 0, the start."""
-
-
-class Sim:
+class Sim(Clock, Results):
     """One run of a scenario: its state, its minds, and where it stands in the round."""
 
     def __init__(self, env: "Env", seed: int = 0, watchers: Iterable[Watcher] = ()) -> None:
         self.state = start.start(env, int(seed))
         self.watchers = list(watchers)
         self.minds: Mind = {}
-        self.history: list[dict[str, float]] = []  # the outcomes after each round, from 0
+        self.history = []
         self.pending: list[Event] = list(env.events)
         self.fired: list[Event] = []
         self.origin = env  # the rules at the start
         self.interventions: list[tuple[Moment, Event]] = []
         self.steered = False  # whether any action has come from outside
-        self.ended = False  # whether the scenario has said that it is done
-        self.plan: Plan | None = None  # None between stages
-        self.cursor = 0
-        self.turn: Turn | None = None
-        self._batching = self._batched = False  # asked for; and done to the current plan
         self._read_rules()
-        self._grow_minds(np.arange(self.state.size()))
+        self._minded = 0  # how many agents have been given a mind
+        self._grow_minds()
         self._close_round()
 
     # The loop
@@ -100,17 +61,8 @@ class Sim:
 
         None once the run, or round `until`, is over. Asking again gives the same turn.
         """
-        if batch != self._batching:
-            self._batching = batch
-            self._replan()
-        while self.turn is None:
-            if self.plan is not None:
-                self._open_turn()
-            elif self.done or (until is not None and self.completed >= until):
-                return None
-            else:
-                self._open_stage()
-        return Observation(self.turn)
+        turn = self._next_turn(until, batch)
+        return None if turn is None else Observation(turn)
 
     def decide(self, obs: Observation) -> tuple[Mapping[str, Any], Mind | None]:
         """Ask the policy for actions and next minds. Nothing changes until `step`."""
@@ -164,7 +116,7 @@ class Sim:
             watcher.after_step(
                 self, Step(turn.ids, turn.numbers, actions, actors, resolved, mind, outside)
             )
-        self._next()
+        self._close_turn()
 
     def look(self, ids: ArrayLike, brief: Brief | None = None) -> Observation:
         """What any agents would see if they acted now. By default, as in the stage at hand."""
@@ -172,113 +124,7 @@ class Sim:
         brief = brief or self.briefs.get(self.state.stage, first)
         return Observation(Turn(self.state, brief, rows, np.full(len(rows), self.state.turn)))
 
-    # The clock
-
-    def _open_stage(self) -> None:
-        state = self.state
-        new_round = state.round == self.completed
-        round_ = state.round + new_round
-        name = self._stage_after(-1 if new_round else state.stage_number, round_)
-        posts.sort(state)
-        state.set_clock(round_, name, list(state.env.stages).index(name) if name else 0)
-        self._fire_due(new_round)
-        if not name:
-            self._close_round()
-            return
-        for update in self._updates:
-            update(state, Rng(state, state.everyone, "update"))
-        self._schedule()
-
-    def _stage_after(self, number: int, round_: int) -> str:
-        """The next stage that is played in this round, or "" if there is none."""
-        for name, stage in list(self.state.env.stages.items())[number + 1 :]:
-            if stage.first <= round_ and (stage.last is None or round_ <= stage.last):
-                return name
-        return ""
-
-    def _scheduler(self) -> Any:
-        return self.state.env.schedulers[self.state.stage]
-
-    def _turns(self) -> Turns:
-        state, ids = self.state, self.state.everyone
-        if (roles := state.env.stages[state.stage].roles) is not None:
-            wanted = [state.columns["role"].kind.index(role) for role in roles]  # type: ignore[attr-defined]
-            ids = ids[np.isin(state["role"][ids], wanted)]
-        scope = "scheduler" if state.turn == 0 else f"scheduler/{state.turn}"
-        return self._scheduler()(state, ids, Rng(state, ids, scope)) if len(ids) else Turns.of([])
-
-    def _schedule(self) -> None:
-        turns = self._turns()
-        self.plan, self.cursor = Plan.of(turns, self.state.turn, self.state.size()), 0
-        self._batched = False
-        if len(turns):
-            self._batch()
-        else:
-            self._close_stage()
-
-    def _replan(self) -> None:
-        """Cut what is left of the stage anew, after a change to the rules or to the batching."""
-        if self.turn is not None:
-            self.turn.state, self.turn = None, None
-        if self.plan is not None:
-            self.plan, self.cursor, self._batched = self.plan.singly(self.cursor), 0, False
-            self._batch()
-
-    def _batch(self) -> None:
-        state, plan = self.state, self.plan
-        if self._batching and plan is not None and len(plan.cuts) > 2 and not self.unbatched():
-            reach = locality.reach(state.env, self.briefs[state.stage])
-            self.plan, self._batched = plan.batched(state.graph, *reach), True
-
-    def unbatched(self) -> str:
-        """Why the turns of this stage cannot run in batches; empty if they can."""
-        if declared(self._scheduler(), "adaptive"):
-            return "its scheduler is adaptive"
-        if any(event.conditional for event in self.pending):
-            return "an event is waiting for its condition"
-        return locality.obstacle(self.state.env, self.briefs[self.state.stage], self.state.graph)
-
-    def _open_turn(self) -> None:
-        state, plan = self.state, self.plan
-        assert plan is not None
-        first, end = plan.cuts.item(self.cursor), plan.cuts.item(self.cursor + 1)
-        ids, numbers = plan.agents[first:end], plan.turns[first:end]
-        state.turn = numbers.item(0)
-        if self.pending and self._fire_due():
-            return  # the event may have changed the plan
-        if plan.partners is not None:
-            state["_partner"][ids] = plan.partners[first:end]
-        if state.departed:
-            numbers, ids = numbers[state["present"][ids]], ids[state["present"][ids]]
-        if len(ids):
-            self.turn, state.acting = Turn(state, self.briefs[state.stage], ids, numbers), ids
-        else:
-            self._next()
-
-    def _next(self) -> None:
-        plan, state = self.plan, self.state
-        assert plan is not None
-        self.cursor += 1
-        if self._minded < len(state.arrays["key"]):
-            self._grow_minds(np.arange(self._minded, state.size()))
-        if self.cursor < len(plan.cuts) - 1:
-            return
-        state.turn = plan.end
-        if plan.partners is not None:
-            state["_partner"] = -1
-        if declared(self._scheduler(), "adaptive"):
-            self._schedule()
-        else:
-            self._close_stage()
-
-    def _close_stage(self) -> None:
-        state, self.plan = self.state, None
-        state["_ledger"][:, fast.NTH] = 0
-        self._settle()
-        posts.sort(state)
-        self._grow_minds(np.arange(self._minded, state.size()))
-        if not self._stage_after(state.stage_number, state.round):
-            self._close_round()
+    # What the clock calls for
 
     def _settle(self) -> None:
         self.env.settle(self.state, Rng(self.state, self.state.everyone, "settle"))
@@ -338,7 +184,7 @@ class Sim:
         self.fired.append(event)
         if unplanned:
             self.interventions.append((unplanned, event))
-        self._grow_minds(np.arange(self._minded, state.size()))
+        self._grow_minds()
         self._replan()
         for watcher in self.watchers:
             watcher.after_event(self, event, not unplanned)
@@ -351,8 +197,8 @@ class Sim:
             spent = [event for event in before.events if event not in self.pending]
             self.pending = [event for event in self.env.events if event not in spent]
         if self.env.policy != before.policy:  # it inherits the entries of the mind that it knows
-            old, self.minds = self.minds, {}
-            self._grow_minds(np.arange(self.state.size()))
+            old, self.minds, self._minded = self.minds, {}, 0
+            self._grow_minds()
             known = (k for k, v in self.minds.items() if k in old and old[k].shape == v.shape)
             self.minds.update({name: old[name] for name in known})
 
@@ -365,10 +211,11 @@ class Sim:
         self._measure_minds = declared(env.policy, "measure")
         self._updates = [update for rule in env.all_rules if (update := declared(rule, "update"))]
 
-    def _grow_minds(self, ids: Array) -> None:
-        self._minded = self.state.size()
-        if self._initial_mind is None or not len(ids):
+    def _grow_minds(self) -> None:
+        first, self._minded = self._minded, len(self.state.arrays["key"])
+        if self._initial_mind is None or first == self._minded:
             return
+        ids = np.arange(first, self._minded)
         obs = self.look(ids)
         given = self._initial_mind(obs, Rng(self.state, ids, "policy/initial"))
         obs._turn.state = None
@@ -376,69 +223,11 @@ class Sim:
             kept = self.minds.get(name)
             self.minds[name] = values if kept is None else np.concatenate([kept, values])
 
-    # Results
-
-    @property
-    def env(self) -> "Env":
-        """The rules now in force, which events may have changed."""
-        return self.state.env
-
-    @property
-    def completed(self) -> int:
-        """How many rounds have been played in full."""
-        return len(self.history) - 1
-
     @property
     def moment(self) -> Moment:
         state, acted = self.state, int(self.state.activations.sum())
         clock = state.round, state.stage_number, state.turn
         return Moment(self.completed, acted, *clock, len(self.fired), self._batching)
-
-    @property
-    def done(self) -> bool:
-        between_rounds = self.state.round == self.completed
-        return between_rounds and (self.ended or self.completed >= self.env.rounds)
-
-    @property
-    def outcomes(self) -> dict[str, float]:
-        """The outcomes after the last full round."""
-        return dict(self.history[-1])
-
-    @property
-    def failures(self) -> dict[str, int]:
-        """How many actions failed, by reason."""
-        return dict(sorted(self.state.failures.items()))
-
-    @property
-    def digest(self) -> str:
-        """A hash of the results, the same on every rerun."""
-        return results.digest(self.state, self.history)
-
-    @property
-    def measures(self) -> "pd.DataFrame":
-        """The outcomes after each round, from round 0."""
-        return results.measures(self.history)
-
-    @property
-    def agents(self) -> "pd.DataFrame":
-        """Each agent's id and columns."""
-        return results.table(self.state)
-
-    @property
-    def posts(self) -> "pd.DataFrame":
-        return results.table(self.state, "posts")
-
-    def draw(self, ax: Any = None, column: str | None = None, *, key: bool = True) -> Any:
-        """A picture of the world now, colored by `column`. Returns the Matplotlib axes."""
-        return picture.draw(self.state, ax, column, key=key)
-
-    def text(self, column: str | None = None) -> str:
-        """The world now, as text."""
-        return picture.text(self.state, column)
-
-    def plot(self, *outcomes: str, ax: Any = None, label: str | None = None) -> Any:
-        """Outcomes over the rounds. Returns the Matplotlib axes."""
-        return picture.plot(self.history, outcomes, ax, label)
 
     def __repr__(self) -> str:
         return f"Sim({type(self.env).__name__}, round {self.completed}: {self.outcomes})"
