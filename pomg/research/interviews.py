@@ -44,8 +44,8 @@ def survey(
     """A row for each agent, with `id`, an answer to each question, and `failure`.
 
     A question is a `Choice`, `Number`, `Shares` or `Text` with its wording in `about`. Agents
-    answer through their own policy. For those whose policy cannot, `model` speaks: a language
-    model's name, or an `LLM`. Where an answer failed it is missing, never a default.
+    answer through their own policy. For those whose policy is a rule, `model` speaks if it is
+    given: a language model's name, or an `LLM`. Where an answer failed it is missing, never a default.
     """
     for name, kind in questions.items():
         if not isinstance(kind, Kind) or isinstance(kind, Target | PerSource):
@@ -59,7 +59,7 @@ def survey(
     speaker = LLM(model=model) if isinstance(model, str) else model
     minds = {name: values[ids] for name, values in copy.minds.items()}
     groups = [
-        (declared(policy, "respond") or declared(speaker, "respond"), rows, mind)
+        (declared(policy if isinstance(policy, LLM) else speaker or policy, "respond"), rows, mind)
         for policy, rows, mind in _by_policy(copy.env.policy, ids, minds)
     ]
     if not any(respond for respond, _, _ in groups):

@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pomg.kernel.api import Array, Choice, Observation, Sim, Watcher
+from pomg.kernel.api import Array, Choice, Observation, Sim, State, Step, Turn, Watcher
 from pomg.kernel.columns import table_of
 from pomg.kernel.kinds import PerSource, Target
-from pomg.kernel.observation import Turn
-from pomg.kernel.sim import Step
 
 COLUMNS = ["id", "noticed", "how", "source", "text", "acted", "did", "otherwise"]
 
@@ -58,10 +56,7 @@ class _Log(Watcher):
         feeds = [_slots(obs, name) for name in (*obs.brief.feeds, "inbox")]
         kinds = {name: kind for name, kind in obs.actions.items() if isinstance(kind, Target)}
         tables = {name: obs.seen(kind.feed).table for name, kind in kinds.items()}
-        self.targets = {  # by their ids or keys, which both forks share
-            name: sim.state["id"] if table == "agents" else sim.state[f"{table}.key"].copy()
-            for name, table in tables.items()
-        }
+        self.targets = {name: _names(sim.state, table) for name, table in tables.items()}
         self.slots = [
             [slot for feed in lists for slot in feed] for lists in zip(*feeds, strict=True)
         ]
@@ -114,6 +109,7 @@ def _compare(
     people = [
         s for s in odd if s.source != row["id"] and (s.source in direct or s.source in reached)
     ]
+    people.sort(key=lambda s: s.text is None or s not in ours)  # hearing counts before seeing
     if news or row["id"] in direct:
         row.update(how="perceived", text=news[0].text if news else None)
     elif people:
@@ -153,6 +149,12 @@ def _slots(obs: Observation, name: str) -> list[list[_Slot]]:
     return [flat[first:end] for first, end in pairwise(cuts)]
 
 
+def _names(state: State, table: str) -> Array:
+    """What to call each row of a table, in a way that both forks share."""
+    names = ["id"] if table == "agents" else [f"{table}.{c}" for c in ("name", "text", "key")]
+    return state[next(name for name in names if name in state)].copy()
+
+
 def _actions(sim: Sim, step: Step, targets: dict[str, Array]) -> list[str]:
     """Each actor's actions in words."""
     parts = []
@@ -161,10 +163,12 @@ def _actions(sim: Sim, step: Step, targets: dict[str, Array]) -> list[str]:
         if isinstance(kind, PerSource):
             values = [values.values[values.actors == row].tolist() for row in step.actors]
         elif isinstance(kind, Target):
-            values = [targets[name][row] if row >= 0 else "none" for row in values]
+            values = [targets[name][row] if row >= 0 else "" for row in values]
         elif isinstance(kind, Choice):
             values = np.array(kind.labels)[values].tolist()
         else:
             values = values.tolist()
-        parts.append([f"{name}: {value}" for value in values])
-    return ["; ".join(words) for words in zip(*parts, strict=True)] or [""] * len(step.actors)
+        parts.append([f"{name}: {value}" if value != "" else "" for value in values])
+    return ["; ".join(filter(None, words)) for words in zip(*parts, strict=True)] or [""] * len(
+        step.actors
+    )
