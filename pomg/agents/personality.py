@@ -79,7 +79,7 @@ class Traits(Component):
         """One interaction for the agents `where`. A gradient that is not finite moves nothing."""
         largest = np.abs(gradient).max(axis=1, keepdims=True)
         gradient = np.where(np.isfinite(largest), gradient, 0.0)
-        gradient /= np.fmax(largest / self.limit, 1)  # first, so that no square overflows
+        gradient *= self.limit / np.fmax(largest, self.limit)  # first, so that no square overflows
         gradient *= self.limit / np.maximum(_length(gradient), self.limit)[:, None]
         rate = self.alpha / (mind["interactions"] + self.tau) * where
         mind["traits"] = np.clip(mind["traits"] + rate[:, None] * gradient, 0, 1)

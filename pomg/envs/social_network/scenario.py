@@ -77,7 +77,7 @@ class SocialNetwork(Env):
 
     @property
     def hints(self) -> dict[str, Any]:
-        return {"personality": Sociability(changing=self.ties == "changing")}
+        return {"personality": Sociability(), "ties": self.ties}
 
     def initial(self, ids: Array, rng: Rng) -> dict[str, Any]:
         return {"known": -1, "profile": (3 * rng.uniform("profile", ids, size=pairs.SKETCH)) // 1}

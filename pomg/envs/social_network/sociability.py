@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pomg.kernel.api import Array, Observation
+from pomg.kernel.api import Array, Observation, PomgError
 from pomg.policies.personality import Bearing
 
 ACTS = ("ignore", "greet", "share information", "form a relationship", "break off")
@@ -14,8 +14,6 @@ CLOSE, ALIKE = "closeness to them", "likeness to them"
 
 class Sociability(Bearing):
     """Extraverts greet, the open share, the agreeable bond, and the unhappy break off."""
-
-    changing: bool = False
 
     weights = {
         "whom": {"closeness": 1, "likeness": 1},
@@ -40,6 +38,10 @@ class Sociability(Bearing):
         "keep in touch": {"conscientiousness": 1, "agreeableness": 1},
     }
 
+    def validate(self) -> None:
+        if "whom" not in self.weights:
+            raise PomgError("The weights leave out whom to turn to.", "Add 'whom': {} for anyone.")
+
     def standing(self, obs: Observation) -> dict[str, Array]:
         degree, centrality = obs["degree"], obs["centrality"]
         return {
@@ -60,8 +62,9 @@ class Sociability(Bearing):
             ALIKE: feed.at("likeness", slot, 0.0),
         }
 
-    def allowed(self, cues: Mapping[str, Array]) -> dict[str, Array]:
-        return {"act": possible(~cues[ALONE], ~cues[STRANGER], cues[RELATED], self.changing)}
+    def allowed(self, obs: Observation, cues: Mapping[str, Array]) -> dict[str, Array]:
+        changing = obs.brief.hints["ties"] == "changing"
+        return {"act": possible(~cues[ALONE], ~cues[STRANGER], cues[RELATED], changing)}
 
 
 def possible(someone: Array, tied: Array, related: Array, changing: bool) -> Array:

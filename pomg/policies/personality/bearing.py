@@ -70,7 +70,7 @@ class Bearing(Component):
         """How each agent's last action went, from -1 to 1."""
         return np.tanh(obs.reward)
 
-    def allowed(self, cues: Mapping[str, Array]) -> dict[str, Array]:
+    def allowed(self, obs: Observation, cues: Mapping[str, Array]) -> dict[str, Array]:
         """For a `Choice`, a mask of the options that make sense with these cues."""
         return {}
 

@@ -15,6 +15,7 @@ from pomg.kernel.api import (
     PomgError,
     Rng,
     Shares,
+    Target,
 )
 from pomg.policies.personality.bearing import Bearing, each, softmax, weighed
 from pomg.policies.personality.psyche import Psyche, Situation
@@ -54,8 +55,9 @@ class Personality(Psyche):
         bearing = self.bearing_in(obs.brief)
         for name, kind in obs.actions.items():
             if name not in bearing.options and not (kind.optional and bearing.options):
-                weights: dict[str, Any] = {"extraversion": 1}
-                weights = {kind.labels[-1]: weights} if isinstance(kind, Choice) else weights
+                weights: dict[str, Any] = {} if isinstance(kind, Target) else {"extraversion": 1}
+                if isinstance(kind, Choice | Shares):
+                    weights = {kind.labels[-1]: weights}
                 raise PomgError(
                     f"{obs.brief.scenario} does not say how traits bear on the action {name!r}.",
                     f"Give it hints = {{'personality': Bearing({ {name: weights} })}}, or give "

@@ -23,6 +23,7 @@ from pomg.kernel.api import (
     Target,
     build,
 )
+from pomg.kernel.component import parameters
 from pomg.kernel.observation import Brief
 from pomg.llm.requests import FAILURES
 from pomg.policies.personality import habits
@@ -38,9 +39,14 @@ def _part(kind: type[Component], optional: bool, given: Any) -> Any:
         return None
     if isinstance(given, Mapping) and "use" not in given:
         return kind(**given)
-    part = build(kind.__name__.lower(), given)
+    named = isinstance(given, type | Mapping) or (isinstance(given, str) and ":" in given)
+    part = build(kind.__name__.lower(), given) if named else given
     if not isinstance(part, kind):
-        raise PomgError(f"{given!r} is no {kind.__name__}.", f"Give a {kind.__name__}, or a table.")
+        raise PomgError(
+            f"{given!r} is no {kind.__name__}.",
+            f"Give a table in braces of any of {', '.join(parameters(kind))}"
+            + (", or none." if optional else "."),
+        )
     return part
 
 
@@ -146,7 +152,7 @@ class Psyche(Component):
         mind["cues"], mind["expected"] = seen, recollection
 
         who = dict(zip(self.traits.names, mind["traits"].T, strict=True)) | standing
-        situation = Situation(who, now | cues, bearing.allowed(cues), aimed)
+        situation = Situation(who, now | cues, bearing.allowed(obs, cues), aimed)
         if "plan.goal" in mind:
             situation.now = self._plan(bearing, mind, situation, feedback, rng) | situation.now
         return situation

@@ -46,7 +46,7 @@ def fidelity(env: SocialNetwork, policy: Salm, sample: int) -> tuple[float, Sect
         "between its answers to the canonical and to the exact prompt. The coarsest setting "
         f"below 1 that stays within {TOLERANCE} is {chosen:.2g}, and is used from here on.",
         pd.DataFrame(rows),
-        alert="Even one bin for all levels passes: this model hardly heeds them." * blind,
+        alert="Even one bin for all levels passes: this model hardly heeds them." if blind else "",
     )
 
 
