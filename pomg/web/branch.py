@@ -1,0 +1,182 @@
+"""One run on the page, with its past and its record."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from pomg.io.record.reader import Record
+from pomg.io.record.recorder import Recorder
+from pomg.io.record.script import Diverged, Script, outside_row
+from pomg.kernel.api import Env, Sim, Watcher
+from pomg.kernel.sim import Moment, Step
+from pomg.llm import Session
+from pomg.web.folder import Folder
+
+_MEMORY = 200e6  # bytes of copies that a run may keep
+_MOST_COPIES = 1000
+
+
+class Past(Watcher):
+    """Copies of a run after its rounds, and the turns that a person took.
+
+    When the copies grow too many, every other one goes. The rounds between are played again.
+    """
+
+    def __init__(self) -> None:
+        self.copies: dict[int, Sim] = {}
+        self.outside: list[Mapping[str, Any]] = []
+        self._stride = 1
+
+    def after_step(self, sim: Sim, step: Step) -> None:
+        if step.outside:
+            self.outside.append(outside_row(sim, step))
+
+    def after_round(self, sim: Sim) -> None:
+        if sim.completed % self._stride:
+            return
+        self.copies[sim.completed] = sim.fork()
+        size = sum(a.nbytes for a in (*sim.state.arrays.values(), *sim.minds.values()))
+        if len(self.copies) > min(_MOST_COPIES, max(_MEMORY / size, 4)):
+            self._stride *= 2
+            self.copies = {r: copy for r, copy in self.copies.items() if r % self._stride == 0}
+
+    def until(self, round_: int) -> "Past":
+        past = Past()
+        past.copies = {r: copy for r, copy in self.copies.items() if r <= round_}
+        past.outside = [row for row in self.outside if row["round"] <= round_]
+        past._stride = self._stride
+        return past
+
+
+class Branch:
+    """A run. Its record is begun when it first changes, so a record that was opened stays as is."""
+
+    def __init__(self, folder: Folder, sim: Sim, past: Past, session: Session) -> None:
+        self.folder, self.sim, self.past, self.session = folder, sim, past, session
+        self.recorder: Recorder | None = None
+        self.opened = ""  # the record that it came from
+        self.saved: Moment | None = None
+        self.busy = False  # whether it is being played or changed
+        sim.watchers = [past]
+
+    @classmethod
+    def start(cls, folder: Folder, env: Env, seed: int) -> "Branch":
+        past = Past()
+        with Session() as session:
+            return cls(folder, Sim(env, seed, [past]), past, session)
+
+    @classmethod
+    def open(cls, folder: Folder, record: Record) -> "Branch":
+        past = Past()
+        with record.session():
+            sim = record.script().follow(Sim(record.env, record.seed, [past]), record.end)
+        if sim.digest != record.digest:
+            raise Diverged(
+                " ".join(["A rerun differs from this record.", *record.changes(record.env)]),
+                f"See where with: pomg replay {record.path}",
+            )
+        branch = cls(folder, sim, past, Session(given=record.replies))
+        branch.opened = folder.short(record.path)
+        return branch
+
+    # The past
+
+    def at(self, round_: int) -> Sim:
+        """The run after a round, to read: it may be the run itself, or a copy that is kept."""
+        sim = self.sim
+        if round_ >= sim.completed and sim.state.round == sim.completed:
+            return sim
+        round_ = min(round_, sim.completed)
+        return self.past.copies.get(round_) or self.again(round_)
+
+    def again(self, round_: int, watcher: Watcher | None = None) -> Sim:
+        """A new copy after a round. `watcher` sees that round played."""
+        first = round_ - (watcher is not None)
+        sim = self.past.copies[max(r for r in self.past.copies if r <= first)].fork()
+        script = self._script(len(sim.interventions))
+        with self._offline():
+            script.follow(sim, first)
+            sim.watchers = [watcher] if watcher else []
+            script.follow(sim, round_).watchers = []
+        return sim
+
+    def _script(self, done: int) -> Script:
+        return Script(self.sim.interventions[done:], self.past.outside)
+
+    @property
+    def _replies(self) -> dict[str, str]:
+        return {**self.session.given, **self.session.replies}
+
+    def _offline(self) -> Session:
+        return Session(given=self._replies, offline=True)
+
+    def fork(self, round_: int) -> "Branch":
+        """A branch that goes its own way after a round."""
+        session, past = Session(given=self._replies), self.past.until(round_)
+        if self.at(round_) is not self.sim:
+            return Branch(self.folder, self.again(round_), past, session)
+        twin = Branch(self.folder, self.sim.fork(), past, session)
+        if self.recorder:  # copying the record is quicker than playing the past again
+            twin._adopt(self.recorder.fork(self.folder.new_record(self.name)))
+        return twin
+
+    # The record
+
+    @property
+    def name(self) -> str:
+        return type(self.sim.env).__name__
+
+    @property
+    def path(self) -> str:
+        return self.folder.short(self.recorder.folder.path) if self.recorder else self.opened
+
+    def record(self) -> Recorder:
+        if self.recorder is None:
+            sim, path = self.sim, self.folder.new_record(self.name)
+            with Recorder.opening(path, None) as recorder, self._offline():
+                recorder.start(sim.origin, sim.state.seed, again=True)
+                with recorder.session:
+                    self._script(0).follow(recorder.sim, sim.moment)
+            return self._adopt(recorder)
+        return self.recorder
+
+    def _adopt(self, recorder: Recorder) -> Recorder:
+        self.recorder, self.sim = recorder, recorder.sim
+        self.sim.watchers.append(self.past)
+        self.save()
+        return recorder
+
+    @contextmanager
+    def changing(self) -> Iterator[Sim]:
+        """The run, to play or to change. If that breaks off in mid-step, the step is taken back."""
+        recorder = self.record()
+        sim, before, self.busy = self.sim, self.sim.moment, True
+        try:
+            with self.session, recorder.session:
+                yield sim
+        except BaseException:
+            if sim.turn is None and sim.moment != before:
+                self._rewind(before.completed)
+            raise
+        finally:
+            self.busy = False
+
+    def _rewind(self, round_: int) -> None:
+        assert self.recorder is not None
+        self.recorder._detach()  # its last checkpoint stands
+        self.past = self.past.until(round_)
+        self.opened, self.recorder, self.sim = self.path, None, self.again(round_)
+        self.sim.watchers = [self.past]
+
+    @property
+    def unsaved(self) -> bool:
+        return self.recorder is not None and self.saved != self.sim.moment
+
+    def save(self) -> None:
+        if self.recorder and self.unsaved:
+            self.saved = self.sim.moment  # first, so that a full disk is reported once
+            self.recorder.save()
+
+    def close(self) -> None:
+        if self.recorder:
+            self.recorder.close()

@@ -1,0 +1,152 @@
+"""The page's controls, derived from declarations; and what they send back, as settings.
+
+A value travels as the text that one would write on the command line. A component travels as a
+table of such texts, with its name under `use`.
+"""
+
+import inspect
+import re
+import typing
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter
+
+from pomg.kernel import names, notation
+from pomg.kernel.api import Env, Sim, build, declared
+from pomg.kernel.component import REQUIRED, checked, code_of, parameters, settings
+from pomg.kernel.spec import Family, describe, label
+from pomg.kernel.start import _ONLY_AT_THE_START
+
+_TYPES = ("number", "integer", "boolean", "string")
+
+
+def _about(code: Any) -> str:
+    return " ".join((inspect.getdoc(code) or "").split("\n\n")[0].split())
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else label(value)
+
+
+def _field(code: Any, name: str) -> dict[str, Any]:
+    hint, default = parameters(code)[name]
+    docs = "\n".join(inspect.getdoc(base) or "" for base in getattr(code, "__mro__", [code]))
+    told = re.search(rf"^ +{name}: (.*)", docs, re.MULTILINE)
+    field = {"name": name, "type": "any", "about": told[1] if told else ""}
+    written = "" if default is REQUIRED else _text(default)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            schema = TypeAdapter(hint).json_schema()
+    except PydanticUserError:  # a component, or a type that only its own validator knows
+        schema = {}
+    limits = {
+        "min": schema.get("minimum", schema.get("exclusiveMinimum")),
+        "max": schema.get("maximum", schema.get("exclusiveMaximum")),
+        "options": [_text(option) for option in schema.get("enum", ())],
+    }
+    kind = {"type": schema["type"]} if schema.get("type") in _TYPES else {}
+    return field | limits | kind | {"default": written}
+
+
+def _entry(code: Any) -> dict[str, Any]:
+    return {"about": _about(code), "fields": [_field(code, name) for name in parameters(code)]}
+
+
+def _family(hint: Any) -> str:
+    """The family of a parameter that takes one component."""
+    for option in (hint, *typing.get_args(hint)):
+        for mark in getattr(option, "__metadata__", ()):
+            if isinstance(mark, Family):
+                return mark.name
+    return ""
+
+
+def _name(component: Any) -> str:
+    described = describe(component, brief=True, other=lambda value: f"({type(value).__name__})")
+    return str(described["use"]) if isinstance(described, dict) else label(described)
+
+
+class Controls:
+    """Offers the named components, and the user's own that the server was started with."""
+
+    def __init__(self, env: Env, models: list[Any]) -> None:
+        self.own: dict[str, dict[str, Any]] = {family: {} for family in names.FAMILIES}
+        self.own["scenario"][_name(env)] = env
+        for name, (hint, _) in parameters(type(env)).items():
+            family, value = _family(hint), getattr(env, name)
+            if family and value is not None and not names.is_name(family, _name(value)):
+                self.own[family][_name(value)] = value
+        if models:
+            self.own["policy"]["llm"] = models[0]
+
+    def catalog(self) -> dict[str, Any]:
+        """For each family but the scenarios, its components with their fields."""
+        found: dict[str, Any] = {}
+        for family in names.FAMILIES[1:]:
+            codes = {name: names.find(family, name) for name in names.names(family)}
+            entries = {
+                n: _entry(code) for n, code in codes.items() if not declared(code, "outside")
+            }
+            for name, own in self.own[family].items():
+                entries[name] = _entry(code_of(own)) if settings(own) else _entry(lambda: None)
+                for field in entries[name]["fields"]:
+                    if field["name"] in settings(own):
+                        field["default"] = _text(settings(own)[field["name"]])
+            found[family] = entries
+        return found | {"scenario": list({**names.names("scenario"), **self.own["scenario"]})}
+
+    def rules(self, sim: Sim) -> dict[str, Any]:
+        """The scenario's settings as they are now."""
+        env, fields = sim.env, []
+        for name, (hint, _) in parameters(type(env)).items():
+            family, value = _family(hint), getattr(env, name)
+            field = _field(type(env), name) | {"family": family, "value": _text(value)}
+            if family:
+                values = {key: _text(item) for key, item in settings(value).items()}
+                field["value"] = {**values, "use": _name(value)}
+            shared = name in parameters(Env)
+            fields.append(field | {"shared": shared, "start": name in _ONLY_AT_THE_START})
+        return {
+            "scenario": _name(env),
+            "about": env.about,
+            "seed": sim.state.seed,
+            "fields": fields,
+            "unfit": [name for name in names.names("policy") if not _fits(sim, name)],
+        }
+
+    def scenario(self, name: str) -> Any:
+        return self.own["scenario"].get(name, name)
+
+    def changes(self, env: Env, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Checked settings of `env`, from what the page sent."""
+        values = {}
+        for name, value in given.items():
+            family = _family(parameters(type(env)).get(name, (None,))[0])
+            if family and isinstance(value, Mapping):
+                values[name] = self.component(family, value, getattr(env, name))
+            else:
+                values[name] = _written(value)
+        return checked(type(env), values, partly=True)
+
+    def component(self, family: str, given: Mapping[str, Any], now: Any = None) -> Any:
+        """With the name of the one in use `now`, it keeps the settings that are not given."""
+        values = {key: _written(value) for key, value in given.items() if key != "use"}
+        use = str(given.get("use", ""))
+        if use == "none":
+            return None
+        if now is not None and use == _name(now):
+            return build(family, now, **values)
+        return build(family, self.own[family].get(use, use), **values)
+
+
+def _written(value: Any) -> Any:
+    return notation.Written(value) if isinstance(value, str) else value
+
+
+def _fits(sim: Sim, policy: str) -> bool:
+    code = names.find("policy", policy)
+    wanted = [(declared(code, "acts"), sim.env.all_actions), (declared(code, "needs"), sim.state)]
+    listed = ((need, have) for need, have in wanted if isinstance(need, tuple | list))
+    return all(name in have for need, have in listed for name in need)

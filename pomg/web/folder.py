@@ -1,0 +1,156 @@
+"""What a request may reach: one folder, and whatever was named when the server started."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from pomg.envs.town import TownMap, write_map
+from pomg.envs.town.mapfile import SHIPPED
+from pomg.io.fingerprint import fingerprint
+from pomg.io.record import inputs
+from pomg.io.record.folder import MANIFEST
+from pomg.io.record.reader import Record
+from pomg.io.write import replacing
+from pomg.kernel import names
+from pomg.kernel.api import Env, PomgError, declared
+from pomg.kernel.component import code_of, parts, settings
+from pomg.llm import Model, Session
+
+_DEPTH = 3  # of the folders in which records and maps are looked for
+_MOST_FOLDERS = 2000
+
+
+class Folder:
+    """The server's folder. The code, files and models of `given` are allowed besides."""
+
+    def __init__(self, path: Path, given: Iterable[Any]) -> None:
+        self.path, given = path.resolve(), list(given)
+        if not self.path.is_dir():
+            raise PomgError(f"There is no folder {path}.", "Create it, or name another.")
+        found = list(_components(given))
+        self.code = [code_of(part) for part in found]
+        self._files = {Path(p) for p in inputs.paths({"inputs": fingerprint(*given)})}
+        self._models = {model for part in found for model in _models(part)}
+
+    @contextmanager
+    def confining(self) -> Iterator[None]:
+        """Within this, no code is loaded by its path, and no other file or model is reached."""
+        with names.reading(self.path, code=False, admit=self.admit), Session(admit=self._admit):
+            yield
+
+    def admit(self, path: Path) -> None:
+        if path.resolve() not in self._files:
+            self.inside(path)
+
+    def inside(self, path: str | Path) -> Path:
+        """The real place of a path, links followed, if that is in the folder."""
+        if not (real := (self.path / path).resolve()).is_relative_to(self.path):
+            raise PomgError(
+                f"{path} is outside the server's folder.",
+                f"Copy it into {self.path}, or name it when you start pomg serve.",
+            )
+        return real
+
+    def _admit(self, model: Model) -> None:
+        if (model.model, model.server, model.revision) not in self._models:
+            written = model.model + (f",server={model.server}" if model.server else "")
+            raise PomgError(
+                f"The model {written} was not named when the server started.",
+                f"Start it again with: pomg serve --model {written}",
+            )
+
+    def screen(self, components: Any) -> None:
+        """Refuse at once what would otherwise be refused, or hang, in the middle of a run."""
+        for part in _components(components):
+            if isinstance(part, Model):
+                self._admit(part)
+            if declared(part, "outside"):
+                raise PomgError(
+                    "The policy human asks at the terminal, which the page cannot show.",
+                    "Choose another policy, and take an agent's place under Enter.",
+                )
+            for path in declared(part, "files", ()):
+                self.admit(Path(path))
+
+    # Records
+
+    def new_record(self, name: str) -> Path:
+        """A folder that no record has yet."""
+        runs, stem = self.inside("runs"), re.sub(r"\W+", "-", name).strip("-").lower()
+        paths = (runs / f"{stem}-{number}" for number in count(1))
+        return next(path for path in paths if not os.path.lexists(path))
+
+    def record(self, path: str) -> Record:
+        """A record in the folder. Of users' code, it gets only what is loaded already."""
+        record = Record(self.inside(path), False, self.code)
+        for name in record.folder.files:
+            self.inside(record.path / name)
+        for name in inputs.paths(record.manifest):
+            if Path(name).exists():
+                self.admit(Path(name))
+        record.verify()
+        return record
+
+    def listing(self) -> dict[str, list[str]]:
+        """The records and the maps in the folder, newest first."""
+        records, maps = [], []
+        for _, (where, below, files) in zip(range(_MOST_FOLDERS), os.walk(self.path), strict=False):
+            here = Path(where)
+            deep = len(here.relative_to(self.path).parts) >= _DEPTH or MANIFEST in files
+            below[:] = [] if deep else [name for name in below if name[0] not in "._"]
+            records += [here] if MANIFEST in files else []
+            maps += [here / name for name in files if name.endswith(".town")]
+
+        def newest(paths: list[Path]) -> list[str]:
+            return [self.short(p) for p in sorted(paths, key=lambda p: -p.lstat().st_mtime)]
+
+        return {"records": newest(records), "maps": [*newest(maps), *SHIPPED]}
+
+    # Other files
+
+    def short(self, path: Path) -> str:
+        inside = path.is_relative_to(self.path)
+        return (path.relative_to(self.path) if inside else path).as_posix()
+
+    def beside(self, record: Path, stem: str, suffix: str) -> Path:
+        """A new file in a record's folder."""
+        paths = (record / f"{stem}-{number}{suffix}" for number in count(1))
+        return self.inside(next(path for path in paths if not os.path.lexists(path)))
+
+    def save_map(self, name: str, town: TownMap, replace: bool) -> Path:
+        if not re.fullmatch(r"\w[\w -]{0,59}", name):
+            raise PomgError(
+                f"{name!r} cannot be the name of a map.", "Use letters, digits, spaces and dashes."
+            )
+        path = self.inside(f"maps/{name}.town")
+        if path.exists() and not replace:
+            raise PomgError(f"{self.short(path)} exists.", "Choose another name, or replace it.")
+        with replacing(path) as scratch:
+            scratch.write_text(write_map(town), "utf-8")
+        return path
+
+
+def _components(value: Any) -> Iterator[Any]:
+    """As `parts`, and also inside scenarios and events, which are not callable."""
+    if isinstance(value, list | tuple | Mapping):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _components(item)
+    elif values := settings(value):
+        yield from _components(values)
+        yield from _components(list(value.feeds.values())) if isinstance(value, Env) else ()
+        yield value
+    else:
+        yield from parts(value)
+
+
+def _models(part: Any) -> Iterator[tuple[str, str, str]]:
+    """A component's own model, and those that it names in a setting, such as an embedder."""
+    for name, value in settings(part).items():
+        if isinstance(part, Model) and name == "model":
+            yield part.model, part.server, part.revision
+        elif isinstance(value, str) and "/" in value:
+            yield value, "", ""

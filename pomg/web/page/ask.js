@@ -1,0 +1,52 @@
+// Interviews and surveys. They are put to a copy, so the run never learns of them.
+
+import { agentPicker, called } from "./agents.js";
+import { field, fill, form, h, hint, select, table, textBox, whenChanged } from "./dom.js";
+import { active, send, state, update } from "./link.js";
+
+function results({ question, round, rows, levels, path }) {
+  const counts = (levels ?? []).map((level) => rows.filter((row) => row.answer === level).length);
+  const bar = (level, at) => [h("span", String(level)), h("meter", { max: rows.length, value: counts[at] }), h("span", counts[at])];
+  const answers = rows.map((row) => [called(row.id), row.failure ? `no answer: ${row.failure}` : row.answer]);
+  return [
+    h("h3", `Asked after round ${round}`),
+    h("p.callout", question),
+    levels && rows.length > 1 && h("div.bars", levels.map(bar)),
+    table("Answers", ["agent", "answer"], answers),
+    hint(`Saved as ${path}`),
+  ];
+}
+
+export function ask(panel) {
+  const [picker, speaker, box] = [agentPicker(), hint(), h("div.stack")];
+  const whom = select([["one", "one agent"], ["all", "everyone"]]);
+  const question = h("textarea", { rows: 2, required: true, ariaLabel: "question", placeholder: "Your question" });
+  const answer = select([["text", "in their own words"], ["scale", "on a scale from 1 to 7"], ["choice", "one of my options"]]);
+  const options = textBox("yes, no");
+  const optionRow = Object.assign(field("options", options), { hidden: true });
+  whom.onchange = () => (picker.element.hidden = whom.value === "all");
+  answer.onchange = () => (optionRow.hidden = answer.value !== "choice");
+
+  function submit() {
+    if (whom.value === "one" && !state.agent) return update({ notice: "Choose an agent first." });
+    send("ask", {
+      question: question.value,
+      answer: answer.value,
+      options: options.value.split(",").map((option) => option.trim()).filter(Boolean),
+      agents: whom.value === "one" ? [state.agent] : null,
+      side: active().side,
+    });
+  }
+
+  const fields = [field("whom", whom), picker.element, question, field("answer", answer), optionRow];
+  fill(panel, speaker, form(submit, fields, h("div.row", h("button.primary", "Put the question"))), box);
+  const show = whenChanged((survey) => fill(box, survey && results(survey)));
+  return ({ view }) => {
+    const rules = view.speaker
+      ? `For agents that follow a rule, ${view.speaker} speaks: that is its story, not the rule's reason.`
+      : "Agents that follow a rule need a model to speak for them: start pomg serve with --model.";
+    speaker.textContent = `Questions go to a copy, so the run never learns of them. ${rules}`;
+    picker.show();
+    show(view.survey);
+  };
+}

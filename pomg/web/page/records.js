@@ -1,0 +1,38 @@
+// The record of this run, and those in the server's folder.
+
+import { button, fill, h, hint, table, whenChanged } from "./dom.js";
+import { active, call, send, update } from "./link.js";
+
+export function records(panel) {
+  const [current, checked, listing] = [h("div.stack"), h("div.stack"), h("div.stack")];
+  fill(panel, current, checked, listing);
+
+  async function check() {
+    const found = await send("replay", { side: active().side });
+    fill(checked, found && [h(found.same ? "p.callout" : "p.warn", found.text), h("pre", found.digest)]);
+  }
+
+  async function open(path) {
+    if (await send("open", { path })) update({ agent: "", side: 0 });
+  }
+
+  async function list() {
+    const { folder, records: paths } = await call("files");
+    const rows = paths.map((path) => [h("button.link", { onclick: () => open(path) }, path)]);
+    fill(listing, h("h3", "Open a record"), rows.length > 0 && table("Records", [folder], rows), !rows.length && hint(`None in ${folder} yet.`));
+  }
+
+  const show = whenChanged((record) => {
+    fill(checked);
+    fill(
+      current,
+      h("h3", "This run"),
+      hint("All that is done here goes into an ordinary record. One that you open stays as it is: playing on starts a new one."),
+      record ? h("pre", `pomg replay ${record}`) : h("p", "Its record begins with the first step."),
+      record && h("div.row", button("Check that it replays", check)),
+    );
+    list();
+  });
+  let visits = 0;
+  return (_, opened) => show(active().record, (visits += opened));
+}

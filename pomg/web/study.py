@@ -1,0 +1,69 @@
+"""Two branches as a study file: the first is the control, and the second the treated arm."""
+
+import json
+import math
+from typing import Any
+
+from pomg.kernel import names
+from pomg.kernel.api import Event, PomgError, Sim
+from pomg.kernel.component import changed, settings
+from pomg.kernel.spec import describe, label
+
+
+def arm(sim: Sim) -> dict[str, Any]:
+    """The settings that repeat a run: what was done to it on the page becomes planned events."""
+    events = list(sim.origin.events)
+    for moment, event in sim.interventions:
+        kept = {name: value for name, value in event.set.items() if name != "rounds"}
+        if kept or type(event) is not Event:
+            events.append(event.replace(round=moment.completed + 1, set=kept))
+    return settings(sim.origin) | {"events": tuple(events), "rounds": sim.env.rounds}
+
+
+def study_file(a: Sim, b: Sim) -> str:
+    control, treated = arm(a), arm(b)
+    treatment = {k: v for k, v in treated.items() if label(v) != label(control[k])}
+    if not treatment:
+        raise PomgError(
+            "The branches have the same settings and events, so a study has nothing to compare.",
+            "Change a setting in one of them, or fire an event there.",
+        )
+    given = [*changed(a.origin), "rounds", *(["events"] if control["events"] else [])]
+    lines = [
+        f"# On the page, these two arms were watched with the seed {a.state.seed}.",
+        *(["# The turns that a person took are not part of it."] if a.steered or b.steered else []),
+        _line("scenario", names.name_of(type(a.origin))),
+        "seeds = 20",
+        "# margin = 0.01  # the smallest effect that matters",
+        "",
+        "[settings]",
+        *(_line(name, control[name]) for name in dict.fromkeys(given)),
+        "",
+        "[treatment]",
+        *(_line(name, value) for name, value in treatment.items()),
+    ]
+    return "\n".join([*lines, ""])
+
+
+def _line(name: str, value: Any) -> str:
+    return f"{name} = {_toml(describe(value, brief=True, other=_refuse))}"
+
+
+def _toml(data: Any) -> str:
+    if isinstance(data, list):
+        return f"[{', '.join(map(_toml, data))}]"
+    if isinstance(data, dict) and list(data) == ["use"]:
+        return _toml(data["use"])
+    if isinstance(data, dict):
+        pairs = (f"{k if k.isidentifier() else _toml(k)} = {_toml(v)}" for k, v in data.items())
+        return f"{{ {', '.join(pairs)} }}"
+    if isinstance(data, float) and not math.isfinite(data):
+        return str(data)
+    return json.dumps("none" if data is None else data, ensure_ascii=False)
+
+
+def _refuse(value: Any) -> Any:
+    raise PomgError(
+        f"A study file cannot hold the {type(value).__name__} among this scenario's settings.",
+        "Give it as a file, or write the study in Python.",
+    )

@@ -1,0 +1,190 @@
+"""The one thread that touches the runs. Requests wait in line, and the page reads what it posts.
+
+So the server answers at once, however long a model takes.
+"""
+
+import logging
+import queue
+import threading
+import time
+import warnings
+from collections.abc import Callable, Collection
+from concurrent.futures import Future
+from typing import Any
+
+from pomg.kernel.errors import PomgError, PomgWarning
+from pomg.llm import Session
+from pomg.web.desk import Desk
+from pomg.web.frames import Part, as_json
+
+_SAVE_AFTER = 0.3  # seconds of rest
+_FRAME = 1 / 40  # the least time between two views of a run that plays
+
+
+class _Stopped(PomgError):
+    """Raised between two batches of a model's replies, which are stored and so not lost."""
+
+
+class Worker:
+    def __init__(self, desk: Desk) -> None:
+        self.desk = desk
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None]
+        self._jobs = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._run, name="pomg-desk", daemon=True)
+        self._changed = threading.Condition()
+        self._version, self._view, self._posted = 0, b"null", 0.0
+        self._parts: dict[str, bytes] = {}
+        self._status: dict[str, Any] = {"progress": None, "pausing": False, "notice": None}
+        self._ticking = self._closing = False
+
+    # For the server's threads
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        """Stop, and finish the records."""
+        self._closing = True
+        self.interrupt()
+        self._jobs.put(None)
+        self._thread.join()
+
+    def submit(self, job: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
+        self._jobs.put((job, future))
+        return future
+
+    def interrupt(self) -> Future[Any]:
+        """Pause, even while a model is being asked."""
+        self._tell(pausing=True)
+
+        def pause() -> None:
+            self.desk.pause()
+            self._status["pausing"] = False
+
+        return self.submit(pause)
+
+    def read(self, after: int, have: Collection[str], patience: float) -> bytes:
+        """The view as JSON once it is newer than `after`, with the parts not in `have`."""
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._closing or self._version not in (after, 0), patience
+            )
+            parts = (b'"%s":%s' % (k.encode(), v) for k, v in self._parts.items() if k not in have)
+            return b'{"version":%d,"status":%s,"view":%s,"keys":%s,"parts":{%s}}' % (
+                self._version,
+                as_json(self._status),
+                self._view,
+                as_json(list(self._parts)),
+                b",".join(parts),
+            )
+
+    def _tell(self, **status: Any) -> None:
+        with self._changed:
+            self._status |= status
+            self._version += 1
+            self._changed.notify_all()
+
+    # In the thread
+
+    def _run(self) -> None:
+        desk = self.desk
+        with desk.folder.confining(), Session(progress=self._progress):
+            self._post()
+            while True:
+                try:
+                    item = self._jobs.get(timeout=self._patience())
+                except queue.Empty:
+                    self._work()
+                    continue
+                if item is None:
+                    break
+                self._serve(*item)
+            desk.close()
+
+    def _patience(self) -> float | None:
+        due = self.desk.due()
+        left = None if due is None else max(due - time.monotonic(), 0)
+        if any(branch.unsaved for branch in self.desk.branches):
+            return _SAVE_AFTER if left is None else min(left, _SAVE_AFTER)
+        return left
+
+    def _work(self) -> None:
+        desk, due = self.desk, self.desk.due()
+        try:
+            if due is None or due > time.monotonic():
+                for branch in desk.branches:
+                    branch.save()
+                return
+            self._ticking = True
+            desk.tick()
+        except _Stopped:
+            pass
+        except Exception as error:
+            desk.recover()
+            self._notify(explained(error), "error")
+        finally:
+            self._ticking = False
+        resting = (due := desk.due()) is None or due > time.monotonic()
+        if resting or time.monotonic() > self._posted + _FRAME:
+            self._post()
+
+    def _serve(self, job: Callable[[], Any], future: Future[Any]) -> None:
+        if not future.set_running_or_notify_cancel():
+            return
+        playing = self.desk.playing
+        try:
+            with warnings.catch_warnings(record=True) as caught:
+                warnings.simplefilter("always", PomgWarning)
+                result = job()
+        except Exception as error:
+            self.desk.recover()
+            self.desk.playing = playing  # a refused request does not stop the world
+            self._post()
+            future.set_exception(explained(error))
+            return
+        told = dict.fromkeys(str(w.message) for w in caught if w.category is PomgWarning)
+        if told:
+            self._notify(PomgError(" ".join(told)), "warning")
+        if result is None:  # a question has an answer, and changes nothing
+            self._post()
+        future.set_result(result)
+
+    def _progress(self, done: int, total: int) -> None:
+        self._tell(progress=[done, total] if done < total else None)
+        if done == total or any(b.busy and b.sim.turn is None for b in self.desk.branches):
+            return  # a step that has begun is finished
+        if self._status["pausing"] or (self._ticking and done and not self._jobs.empty()):
+            raise _Stopped("Paused before the model had finished.", "Its replies so far are kept.")
+
+    def _notify(self, error: PomgError, level: str) -> None:
+        notice = {"id": self._version, "level": level, "cause": error.cause}
+        self._tell(notice=notice | {"remedy": error.remedy})
+
+    def _post(self) -> None:
+        parts: dict[str, bytes] = {}
+
+        def named(data: Any) -> Any:
+            if not isinstance(data, Part):
+                return data
+            parts[data.key] = data.content
+            return {"$part": data.key}
+
+        try:
+            view = {name: named(value) for name, value in self.desk.view().items()}
+        except Exception as error:  # a scenario's own positions or columns, say
+            self.desk.recover()
+            self._notify(explained(error), "error")
+            return
+        view["branches"] = [{k: named(v) for k, v in side.items()} for side in view["branches"]]
+        with self._changed:
+            self._view, self._parts, self._posted = as_json(view), parts, time.monotonic()
+            self._tell(progress=None)
+
+
+def explained(error: Exception) -> PomgError:
+    """An error as the page shows it. A slip in code also gets its traceback, at the terminal."""
+    if isinstance(error, PomgError):
+        return error
+    logging.getLogger("pomg").error("The page met an error.", exc_info=error)
+    return PomgError(f"{type(error).__name__}: {error}", "The terminal has the traceback.")
