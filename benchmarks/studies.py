@@ -40,6 +40,7 @@ seeds = 100
 outcome = "variance"
 margin = 0.005
 controls = false
+events = { round = 1 }  # inert, but keeps runs from being stacked, which would leave extra marks
 factors = { scheduler = ["synchronous", "shuffled"] }
 treatment = { "policy.epsilon" = 0.3 }
 """

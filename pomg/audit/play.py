@@ -17,8 +17,10 @@ from pomg.kernel.errors import PomgError, PomgWarning
 from pomg.kernel.fast import Array
 from pomg.kernel.observation import Turn
 from pomg.kernel.sim import Sim, Watcher
+from pomg.kernel.stack import run_many, stackable
 from pomg.llm import Budget, BudgetSpent, Session
 
+FEWEST_STACKED = 6
 _MOST_SLOTS = 20_000_000  # in one turn; past it, counting attention would cost more than the run
 
 
@@ -53,14 +55,16 @@ class Run:
     facts: dict[str, Any] = field(default_factory=dict)
     replies: dict[str, str] = field(default_factory=dict)
     seconds: float = 0.0
+    stacks: bool = False  # whether its replicates can be played as one run
     error: str = ""
     refusal: PomgError | None = None  # why it could not start, or could not be paid for
 
 
 def play(variant: Variant, job: Job, budget: Budget | None = None) -> list[Run]:
     """The runs of a job, each as it would be alone."""
-    runs: list[Run] = []
-    for seed in job.seeds:
+    runs = _together(variant, [seed for seed in job.seeds if seed not in job.watched])
+    done = {run.seed for run in runs}
+    for seed in (seed for seed in job.seeds if seed not in done):
         run, began = Run(seed), time.perf_counter()
         given = {} if job.replies is None else job.replies[seed]
         session = Session(given=given, offline=job.replies is not None, budget=budget)
@@ -75,13 +79,39 @@ def play(variant: Variant, job: Job, budget: Budget | None = None) -> list[Run]:
                 return [*runs, Run(seed, error=str(error), refusal=error)]
             except (Exception, SystemExit) as error:
                 run.error = _explained(error)
-        if ours := [str(w.message) for w in caught if issubclass(w.category, PomgWarning)]:
-            run.facts["warnings"] = list(dict.fromkeys(ours))[:10]
+        run.facts |= _warned(caught)
         if session.requests:
             run.facts |= {"requests": session.requests, "tokens": session.tokens}
         run.replies, run.seconds = session.replies, time.perf_counter() - began
         runs.append(run)
     return runs
+
+
+def _together(variant: Variant, seeds: Sequence[int]) -> list[Run]:
+    """These runs, stacked if the game allows. On any trouble none, so that each is played alone."""
+    if len(seeds) < FEWEST_STACKED or variant.summaries or variant.env.costly:
+        return []
+    began = time.perf_counter()
+    # Offline, so that a part which asks a model without declaring it falls back too.
+    with Session(offline=True), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", PomgWarning)
+        try:
+            if not stackable(Sim(variant.env, seeds[0])):
+                return []
+            runs = [Run(seed, stacks=True) for seed in seeds]
+            for run, sim in zip(runs, run_many(variant.env, seeds), strict=True):
+                _read(run, sim, sim.history)
+        except (Exception, SystemExit):
+            return []
+    seconds, warned = (time.perf_counter() - began) / len(runs), _warned(caught)
+    for run in runs:
+        run.seconds, run.facts = seconds, run.facts | warned
+    return runs
+
+
+def _warned(caught: Sequence[warnings.WarningMessage]) -> dict[str, list[str]]:
+    ours = dict.fromkeys(str(w.message) for w in caught if issubclass(w.category, PomgWarning))
+    return {"warnings": list(ours)[:10]} if ours else {}
 
 
 def _play(variant: Variant, run: Run, watched: bool) -> None:
@@ -92,10 +122,18 @@ def _play(variant: Variant, run: Run, watched: bool) -> None:
     except PomgError as error:
         run.refusal = PomgError(error.cause, error.remedy)
         raise
+    run.stacks = not variant.summaries and stackable(sim)
     sim.play()
     rows = sim.history
     if variant.summaries:
         rows = [ours | theirs for ours, theirs in zip(summaries.rows, rows, strict=True)]
+    _read(run, sim, rows)
+    if watched:
+        activations = sim.state.activations
+        run.facts |= {"activity": gini(activations), **attention.facts(len(activations))}
+
+
+def _read(run: Run, sim: Sim, rows: Sequence[Mapping[str, float]]) -> None:
     measures = dict.fromkeys(name for row in rows for name in row)
     activations = sim.state.activations
     run.digest = sim.digest
@@ -107,8 +145,6 @@ def _play(variant: Variant, run: Run, watched: bool) -> None:
         "decisions": int(activations.sum()),
         "failures": sim.failures,
     }
-    if watched:
-        run.facts |= {"activity": gini(activations), **attention.facts(len(activations))}
 
 
 def _probe(variant: Variant, run: Run) -> None:

@@ -1,5 +1,6 @@
 """Deals runs out to workers, saves them as they come back, and keeps count of those that fail."""
 
+import math
 import queue
 import time
 import warnings
@@ -11,7 +12,7 @@ from typing import Any
 from pomg.audit.folder import Folder
 from pomg.audit.parcel import Parcel
 from pomg.audit.plan import Plan
-from pomg.audit.play import Job, Run, Variant
+from pomg.audit.play import FEWEST_STACKED, Job, Run, Variant
 from pomg.audit.progress import bar
 from pomg.audit.study import CONTROL
 from pomg.audit.workers import Inline, Local, Lost, Pool
@@ -19,6 +20,7 @@ from pomg.kernel.errors import PomgError, PomgWarning
 from pomg.llm import Budget, BudgetSpent
 
 JOB_SECONDS = 0.25  # quick runs go out in groups this long, which is also what a kill can lose
+STACK_SECONDS = 6.0  # the same for runs that are stacked, which pays only in larger groups
 LARGEST_JOB = 1000
 WATCHED_SEEDS = 2
 
@@ -55,6 +57,7 @@ class Runner:
         self._pool: Pool | None = None
         self._met: dict[str, set[int]] = {}
         self._seconds: dict[str, float] = {}
+        self._stacking: set[str] = set()
         self._deaths: Counter[tuple[str, int]] = Counter()
         self._warned: set[str] = set()
         self._stamps = self._stamp()
@@ -135,8 +138,11 @@ class Runner:
     def _next_job(self, lines: deque[_Line], capacity: int) -> Job:
         """Variants take turns, so that a design that cannot run shows itself at once."""
         line = lines.popleft()
-        seconds = min(JOB_SECONDS, (self.plan.study.time_limit or JOB_SECONDS * 4) / 4)
-        fitting = int(seconds / self._seconds.get(line.key, seconds))
+        each = self._seconds.get(line.key, math.inf)
+        longest = (self.plan.study.time_limit or math.inf) / 4
+        fitting = int(min(STACK_SECONDS, longest) / each)
+        if line.key not in self._stacking or fitting < FEWEST_STACKED:
+            fitting = int(min(JOB_SECONDS, longest) / each)
         fair = len(line.seeds) * (len(lines) + 1) // capacity
         size = max(1, min(fitting, fair, LARGEST_JOB, len(line.seeds)))
         job = self._job(line.key, [line.seeds.popleft() for _ in range(size)])
@@ -170,6 +176,8 @@ class Runner:
         for key, run in ended:
             self.played += 1
             self._seconds[key] = max(run.seconds, 1e-5) if not run.error else JOB_SECONDS
+            if run.stacks:
+                self._stacking.add(key)
             for message in run.facts.get("warnings", ()):
                 self._warn(message)
             if self.replay:

@@ -8,6 +8,7 @@ import pomg
 from pomg.audit import Study
 from pomg.audit.plan import Plan
 from pomg.kernel.errors import PomgError
+from pomg.kernel.stack import Stack
 from tests.audit.growth import Growth
 
 
@@ -39,6 +40,25 @@ def test_each_row_is_the_run_that_pomg_run_gives():
             exposure="sample:k=2" if row["arm"] == "treated" else "neighbors",
         )
         assert (row["digest"], row["variance"]) == (sim.digest, sim.outcomes["variance"])
+
+
+def test_stacking_replicates_changes_no_run(monkeypatch):
+    stacks, finish = [], Stack.finish
+    monkeypatch.setattr(Stack, "finish", lambda stack: stacks.append(stack) or finish(stack))
+    monkeypatch.setattr("pomg.audit.runner.STACK_SECONDS", 1e6)
+    keys = {"rounds": 3, "seeds": 12, "factors": {"scheduler": ["synchronous", "random"]}}
+    stacked = audit("opinion", **keys)
+    assert [len(stack.finished) for stack in stacks] == [10, 10]
+    monkeypatch.setattr("pomg.audit.play.FEWEST_STACKED", 99)
+    assert audit("opinion", **keys).runs.equals(stacked.runs)
+    assert len(stacks) == 2
+
+
+def test_an_error_in_a_stack_fails_only_its_run():
+    class Local(Growth):
+        reads = writes = 0
+
+    assert list(audit(Local, fault="raise", seeds=12).failed["seed"]) == [3]
 
 
 def test_an_inert_treatment_has_an_effect_of_exactly_zero():
