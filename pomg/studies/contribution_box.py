@@ -37,8 +37,8 @@ class ContributionBox(PaperStudy):
     def sections(self, out: Path, workers: int | None) -> Iterator[Section]:
         if self.seeds:
             note = (
-                "By construction: fewer tokens with more free riders, a decline, less in the open "
-                "hall, and some gain from every channel. The rules do not fix their sizes alone."
+                "Every direction follows from the rule by construction: fewer tokens with more "
+                "free riders, the decline, less in the open hall, and a gain from each channel."
             )
             yield _study("Rule-based members", note, BoxTown(), range(5), self.seeds, out / "rules")
         if self.model:
@@ -59,7 +59,7 @@ def play(sim: Sim, channel: str, until: int = ROUNDS) -> Sim:
         seat.act(
             {
                 "go": "walk to the box" if acts else "stay at your seat",
-                "tokens": sim.env.endowment,  # type: ignore[attr-defined]
+                "tokens": sim.env.endowment,
                 "say": MESSAGE if acts and "researcher" in channel else "",
             }
         )

@@ -23,7 +23,6 @@ from pomg.kernel.api import (
     own,
     shown,
 )
-from pomg.policies.contributor import Contributor
 
 MEMBERS = 5  # the sixth person on the map is the visitor
 SEAT, BOX, HOME = range(3)
@@ -63,8 +62,8 @@ class BoxTown(Town):
     multiplier: NonNegative = 2.0
     notice: str = ""
 
-    map, n, rounds, policy = "sealed-hall", MEMBERS + 1, 10, Contributor()
-    announced = ("endowment", "multiplier", "notice")
+    map, n, rounds, policy = "sealed-hall", MEMBERS + 1, 10, "contributor"
+    announced = ["endowment", "multiplier", "notice"]
     hints = {"prompt": PROMPT, "reads": {"go": {"walk to the box": ("tokens",)}}}
     columns = Town.columns | {
         "role": shown(Choice("member", "visitor")),

@@ -78,7 +78,7 @@ class Doings:
         orders = [Order(*values) for values in zip(*(c.tolist() for c in columns), strict=True)]
         seeks = [o.person >= 0 and "person" in READS[VERBS[o.do]] for o in orders]
         done = []
-        for at in np.lexsort((rng.uniform("order"), seeks)):
+        for at in np.lexsort((rng.uniform("order"), np.array(seeks))):
             order = orders[at] if seeks[at] else orders[at]._replace(person=-1)
             try:
                 done.append((order, self._do(order)))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from pathlib import Path
@@ -220,7 +220,7 @@ def _person(line: _Line, town: TownMap) -> Person:
     return Person(name, x, y, about, **extras)
 
 
-def _distinct(entries: tuple[Area, ...] | tuple[Person, ...], lines: list[_Line]) -> None:
+def _distinct(entries: Sequence[Area | Person], lines: list[_Line]) -> None:
     first: dict[str, int] = {}
     for entry, line in zip(entries, lines, strict=True):
         if first.setdefault(entry.name, line.number) != line.number:

@@ -64,8 +64,8 @@ class FieldNotes(Watcher):
 
     @property
     def sim(self) -> Sim:
-        if self._sim is None or not self._stays:
-            raise PomgError("These notes have seen no round.", "Give a run watchers=[notes].")
+        if self._sim is None:
+            raise _unused()
         return self._sim
 
     @property
@@ -73,8 +73,10 @@ class FieldNotes(Watcher):
         """Where each resident was after each round, and its emotion if its policy has one."""
         import pandas as pd
 
-        names = self.sim and self._stays[0]
-        return pd.DataFrame({k: np.concatenate([stay[k] for stay in self._stays]) for k in names})
+        stays = self._stays
+        if not stays:
+            raise _unused()
+        return pd.DataFrame({k: np.concatenate([stay[k] for stay in stays]) for k in stays[0]})
 
     def areas(self) -> "pd.DataFrame":
         """For each area, its share of all stays, and the mean emotion of those who were there."""
@@ -184,7 +186,8 @@ class FieldNotes(Watcher):
         for who in chosen:
             row: dict[str, Any] = {"id": who, "labelled_by": f"model: {judge.model}", "failure": ""}
             for name, answer in zip(RUBRIC, answers, strict=False):
-                rated = np.nan if answer.failure else answer.probabilities @ np.arange(1, 6)
+                shares = answer.probabilities
+                rated = np.nan if shares is None else shares @ np.arange(1, 6)
                 row |= {name: rated, "failure": row["failure"] or answer.failure}
             rows.append(row)
         return pd.DataFrame(rows, columns=["id", *RUBRIC, "labelled_by", "failure"])
@@ -193,6 +196,10 @@ class FieldNotes(Watcher):
         """All accounts: of each resident, and then of each area."""
         state = self.sim.state
         return "\n\n".join([*map(self.agent, state["id"]), *map(self.area, state["places.name"])])
+
+
+def _unused() -> PomgError:
+    return PomgError("These notes have seen no round.", "Give a run watchers=[notes].")
 
 
 def _emotion(sim: Sim) -> Array:

@@ -71,8 +71,8 @@ def draw(town: TownMap, state: State, ax: Any) -> None:
         if spots := [(x, y, color(symbol)) for _, symbol, x, y in lying if symbol.kind == kind]:
             x, y, colors = zip(*spots, strict=True)
             ax.scatter(x, y, size * 0.6, list(colors), marker=marker, linewidths=0)
-    x, y = state["x"][ids], state["y"][ids]
-    ax.scatter(x, y, max(size * 1.6, 3), PALETTE[0], edgecolors="white", linewidths=0.5, zorder=4)
+    cells = state["x"][ids], state["y"][ids]
+    ax.scatter(*cells, max(size * 1.6, 3), PALETTE[0], edgecolors="white", linewidths=0.5, zorder=4)
     above = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center", "bbox": _BACKING}
     for cell, names in _huddles(state) if len(ids) <= _NAMED else ():
         ax.annotate(", ".join(names), cell, size=7, parse_math=False, zorder=5, **above)

@@ -10,7 +10,7 @@ from pydantic import PlainValidator
 
 from pomg.envs.town import mapfile, picture
 from pomg.envs.town.deeds import DEEDS, READS, VERBS, Doings
-from pomg.envs.town.sight import Noticed, Places, Sight, Things
+from pomg.envs.town.sight import Noticed, Places, Things
 from pomg.envs.town.townmap import Person, TownMap
 from pomg.kernel.api import (
     Array,
@@ -27,7 +27,6 @@ from pomg.kernel.api import (
     own,
     shown,
 )
-from pomg.policies.resident import Resident
 
 WHOLE, ROW = Number(0, integer=True), Number(-1, integer=True)
 PROMPT = Path(__file__).with_name("prompt.jinja").read_text("utf-8")
@@ -59,8 +58,8 @@ class Town(Env):
     words: Count = 30
     attention: PositiveCount = 20
 
-    network, n, rounds, exposure, policy = "empty", 10, 20, Sight(), Resident()
-    announced = ("steps", "words")
+    network, n, rounds, exposure, policy = "empty", 10, 20, "sight", "resident"
+    announced = ["steps", "words"]
     hints = {"prompt": PROMPT, "reads": {"do": READS}}
 
     columns = {
@@ -101,9 +100,10 @@ class Town(Env):
     focus = "area"
 
     def __init__(self, *values: Any, **named: Any) -> None:
+        """Unless something else sets their number, the residents are the map's people."""
+        if "map" in named and not named.keys() & {"n", "network", "population"}:
+            named["n"] = len(mapfile.read_map(named["map"]).people) or type(self).n
         super().__init__(*values, **named)
-        if self.town.people and not named.keys() & {"n", "network", "population"}:
-            vars(self)["n"] = len(self.town.people)
 
     def replace(self, **changes: Any) -> Self:
         """As ever; and where the old map's people were the residents, so are a new map's."""
