@@ -20,7 +20,7 @@ bench: .venv/.core
 oldest: export NUMBA_CACHE_DIR = .venv-oldest/numba
 oldest:
 	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/pip install -q -e . duckdb pyreadstat xlwt $$($(PYTHON) -c "import tomllib; \
+	.venv-oldest/bin/pip install -q -e . duckdb pyreadstat SALib xlwt $$($(PYTHON) -c "import tomllib; \
 		p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
 		print(*(d.replace('>=', '==') for d in p['dependencies'] + p['optional-dependencies']['testing']))")
 	.venv-oldest/bin/pomg demo --out .venv-oldest/demo
