@@ -15,14 +15,12 @@ from pomg.kernel.api import (
     PomgError,
     PositiveCount,
     Rng,
-    Text,
 )
 from pomg.kernel.keys import texts
 from pomg.policies.llm import LLM, Prompt, Question, Wording, quote
 from pomg.policies.llm.wording import wording_of
 
 PAST_POSTS = 3  # that an outlet is reminded of
-NOTE = Text(20)
 
 # What changes within a turn comes last, so that a model reads the rest once.
 TEMPLATE = """\
@@ -98,15 +96,10 @@ class Masim(LLM):
         self, obs: Observation, mind: Mind, rng: Rng, phrase: str
     ) -> tuple[Array, Array]:
         """What each agent notes, or nothing where that failed; and the same for the record."""
-        questions = [
-            Question(
-                f"{p.text()}\n{p.variables['words'].say(phrase)}",
-                luck,
-                kind=NOTE,
-                wording=p.wording,
-            )
-            for p, luck in zip(self.prompts(obs, mind), rng.uniform(phrase).tolist(), strict=True)
-        ]
+        questions = []
+        for prompt, luck in zip(self.prompts(obs, mind), rng.uniform(phrase), strict=True):
+            text = f"{prompt.text()}\n{prompt.variables['words'].say(phrase)}"
+            questions.append(Question(text, float(luck), wording=prompt.wording))
         answers = self.answer(questions)
         kept = texts(answer.value or f"(failed: {answer.failure})" for answer in answers)
         return texts(answer.value or "" for answer in answers), kept

@@ -31,8 +31,8 @@ class MasimStudy(PaperStudy):
     embedder: The recommender's. By default the multilingual one with `model`, else "spelling".
     translator: The model whose translations between English and German are shown.
     parts: Those to run. By default all, and without `model` those of the rule-based twin.
-    users, rounds, seeds: Users are per country. By default 100, 20 and 10, and in a pilot
-        without `full` 4, 2 and 3.
+    users, rounds, seeds: Users are per country. By default 100, 20 and 10. Without `full`,
+        the pilot has 4, 2 and 3, and the audit of size 4 seeds.
     """
 
     surveys: File | None = None
@@ -123,7 +123,10 @@ class MasimStudy(PaperStudy):
 
     def _size(self, out: Path, workers: int | None) -> Section:
         n, news = self._settings()["n"], {"news for": {"news": "for"}}
-        study = self._study("Size", "shift", factors={"n": [n, 10 * n]}, treatments=news)
+        seeds = self.seeds or (10 if self.full else 4)  # a large run takes as long as 20 small ones
+        study = self._study(
+            "Size", "shift", factors={"n": [n, 10 * n]}, treatments=news, seeds=seeds
+        )
         return _audited(study, out, workers, "n counts the users of both countries.")
 
     def _slot(self, out: Path, workers: int | None) -> Section:

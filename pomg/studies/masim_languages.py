@@ -22,23 +22,31 @@ def language_check(model: str, names: Iterable[str] = language.SHIPPED) -> pd.Da
     """A row for each language, from one item on each of its eight topics.
 
     `reads` is how often the model, asked in English, names the topic of a post (chance is 1/8).
-    `writes` is how often a post that it starts is detected as that language, sense or not.
+    `writes` is how often a post that it starts is detected as that language, sense or not, and is
+    no copy of the prompt.
     """
-    agent, rows = Masim(model, order="listed", temperature=0), []
+    agent, rows = Masim(model, order="listed"), []
     shipped = [language.load(name) for name in language.SHIPPED]
-    topics = tuple(shipped[0].topics)
     for words in map(language.load, names):
-        posts = (words.say("opinion", topic, words.term(OPTIONS[3])) for topic in words.topics)
-        asked = [f"A post says: {quote(post)}\nWhat is it about?" for post in posts]
-        answers = agent.answer([Question(text, options=topics) for text in asked])
-        reads = np.mean([answer.value == at for at, answer in enumerate(answers)])
-        written = [reply.value or "" for reply in agent.generate(_prompts(agent, words))]
-        detected = language.detect(written, [*shipped, words])
+        reads, requests = _reads(agent, words), _prompts(agent, words)
+        written = [reply.value or "" for reply in agent.generate(requests)]
+        new = [text not in request.prompt for text, request in zip(written, requests, strict=True)]
         writes = np.mean(
-            [t != "" and d == words.name for t, d in zip(written, detected, strict=True)]
+            (np.array(language.detect(written, [*shipped, words])) == words.name) & new
         )
         rows.append((words.name, reads, writes, min(reads, writes) >= PASS, written[0]))
     return pd.DataFrame(rows, columns=["language", "reads", "writes", "passed", "first post"])
+
+
+def _reads(agent: Masim, words: Language) -> float:
+    topics = tuple(language.load("English").topics)
+    posts = (words.say("opinion", topic, words.term(OPTIONS[3])) for topic in words.topics)
+    asked = [f"A post says: {quote(post)}\nWhat is it about?" for post in posts]
+    answers = agent.answer([Question(text, options=topics) for text in asked])
+    odds = np.array([np.zeros(len(topics)) if a.failure else a.probabilities for a in answers])
+    # Against each option's mean, since a small model names the first one whatever it has read.
+    named = (odds / (odds.mean(axis=0) + 1e-12)).argmax(axis=1)
+    return float(np.mean((named == np.arange(len(topics))) & odds.any(axis=1)))
 
 
 def _prompts(agent: Masim, words: Language) -> list[Write]:

@@ -103,7 +103,8 @@ class Survey(Component):
     @cached_property
     def _found(self) -> tuple[str, Answers]:
         if self.data is not None:
-            return _read(io.read_table(self.data, **self.read), self.question)
+            read = {"text": ("country", "question", "option"), **self.read}  # "no" is no boolean
+            return _read(io.read_table(self.data, **read), self.question)
         rows = [
             (country, option, share)
             for country, shares in self.shares.items()
