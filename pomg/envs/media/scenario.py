@@ -73,7 +73,7 @@ class Media(Env):
     population, persona = "synthetic", people.ATTRIBUTES
     shows, exposure, policy = "posts", "recommender", "masim-rules"
     focus = "attitude"
-    reveals = (NATIVE,)
+    reveals = (NATIVE, "vote", "voted")  # agents know their own language and attitude
     stages = {
         "launch": Stage(["introduction", "post"], roles=["news"], feeds=[], last=1),
         "warm-up": Stage(["introduction", "post", "vote"], roles=["user"], feeds=[], last=1),
