@@ -26,6 +26,8 @@ _PARTS = (
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `pomg --help` does not wait for Numba.
+    if name == "__all__":
+        return import_module("pomg.kernel.api").__all__
     if name in _PARTS:
         return import_module(f"pomg.{name}")
     if not name.startswith("_") and name in (api := import_module("pomg.kernel.api")).__all__:

@@ -2,18 +2,16 @@
 
 import math
 import time
-import traceback
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pomg.audit.outcomes import Summary
 from pomg.kernel.env import Env
-from pomg.kernel.errors import PomgError, PomgWarning
+from pomg.kernel.errors import PomgError, PomgWarning, explained
 from pomg.kernel.fast import Array
 from pomg.kernel.observation import Turn
 from pomg.kernel.sim import Sim, Watcher
@@ -78,7 +76,7 @@ def play(variant: Variant, job: Job, budget: Budget | None = None) -> list[Run]:
             except BudgetSpent as error:
                 return [*runs, Run(seed, error=str(error), refusal=error)]
             except (Exception, SystemExit) as error:
-                run.error = _explained(error)
+                run.error = explained(error)
         run.facts |= _warned(caught)
         if session.requests:
             run.facts |= {"requests": session.requests, "tokens": session.tokens}
@@ -151,16 +149,6 @@ def _probe(variant: Variant, run: Run) -> None:
     from pomg.audit.probe import probe
 
     run.facts = {"rows": probe(variant.env, variant.env.policy).rows}
-
-
-def _explained(error: BaseException) -> str:
-    if isinstance(error, PomgError):
-        return str(error)[:1000]
-    frames = traceback.extract_tb(error.__traceback__)
-    libraries = (str(Path(__file__).parents[1]), str(Path(np.__file__).parents[1]))
-    last = ([f for f in frames if not f.filename.startswith(libraries)] or frames)[-1]
-    where = f"{Path(last.filename).name}, line {last.lineno}"
-    return f"{type(error).__name__}: {str(error)[:1000]} ({where})"
 
 
 def gini(amounts: Array) -> float:

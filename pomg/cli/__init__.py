@@ -1,14 +1,15 @@
 """The `pomg` command. Each subcommand is the function `command` of the module with its name."""
 
+import os
 import sys
 import warnings
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from pomg.kernel.errors import PomgError, PomgWarning
+from pomg.kernel.errors import PomgError, PomgWarning, explained
 
 COMMANDS = {
     "demo": "Run a small audit, and name its report.",
@@ -82,14 +83,16 @@ def main(args: list[str] | None = None) -> None:
             warnings.showwarning = show
             warnings.simplefilter("default", PomgWarning)
             app(args, prog_name="pomg")
-    except PomgError as error:
-        _refuse(error.cause, error.remedy)
-    except OSError as error:
-        _refuse(
-            f"{error}.", "Check the path, its permissions and the free space, and run it again."
-        )
+    except Exception as error:
+        if os.environ.get("POMG_TRACEBACK"):
+            raise
+        if isinstance(error, PomgError):
+            _refuse(error.cause, error.remedy)
+        if isinstance(error, OSError):
+            _refuse(f"{error}.", "Check the path, its permissions and the free space.")
+        _refuse(explained(error), "Look there; POMG_TRACEBACK=1 prints the whole traceback.")
 
 
-def _refuse(cause: str, remedy: str) -> None:
+def _refuse(cause: str, remedy: str) -> NoReturn:
     print(f"Error: {cause}\n{remedy}".rstrip(), file=sys.stderr)
     sys.exit(2)

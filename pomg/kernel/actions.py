@@ -31,6 +31,11 @@ def resolve(turn: Turn, given: Any) -> tuple[Array, dict[str, Any], Array | None
     reasons = None
     if "failure" in given:
         reasons = shaped(Text(), given["failure"], n, "The policy's 'failure'").copy()
+        if Text().invalid(reasons) is not None:
+            raise PomgError(
+                "The policy's 'failure' is not text.",
+                'Give a reason for each agent, as in np.where(failed, "time-out", "").',
+            )
     values: dict[str, Any] = {}
     aimed = []
     for name, kind in kinds.items():

@@ -5,11 +5,13 @@ import inspect
 import math
 import typing
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from functools import cache, partial
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError
 
+from pomg.kernel import names
 from pomg.kernel.errors import PomgError, unknown
 from pomg.kernel.notation import Written
 
@@ -125,7 +127,8 @@ def _convert(code: Any, name: str, value: Any) -> Any:
     problems = []
     for reading in value.readings() if isinstance(value, Written) else [value]:
         try:
-            result = _adapter(code, name).validate_python(reading)
+            with names.trusting() if value is parameters(code)[name][1] else nullcontext():
+                result = _adapter(code, name).validate_python(reading)
         except ValidationError as error:
             problem = error.errors()[0]
             if isinstance(inner := problem.get("ctx", {}).get("error"), PomgError):

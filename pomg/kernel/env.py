@@ -52,8 +52,8 @@ class Env(ParallelAPI, Component):
     PettingZoo `ParallelEnv`. Its class may also declare:
 
     - `stages`: a `Stage` for each name, in order.
-    - `reads`, `writes`: how many hops from an actor `transition`, `legal`, `reward` and derived
-      columns reach. With both, sequential turns run in batches; `pomg check` tests the claim.
+    - `reads`, `writes`: how many hops from an actor `transition`, `legal`, `exposed`, `reward` and
+      derived columns reach. With both, sequential turns run in batches; `pomg check` tests it.
     - `shows`: the table that `exposure` points into, if it is "posts" and not "agents".
     - `announced`: the parameters that agents are told.
     - `hints`: fixed facts for particular policies, such as a prompt template.

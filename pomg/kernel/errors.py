@@ -1,7 +1,10 @@
 """Errors that a user can act on: each gives its cause and a remedy."""
 
+import sysconfig
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class PomgError(ValueError):
@@ -28,3 +31,14 @@ def unknown(what: str, name: object, known: Iterable[str]) -> PomgError:
     return PomgError(
         f"Unknown {what} {name!r}.", f"{guess}Choose from: {listed}." if names else "There is none."
     )
+
+
+def explained(error: BaseException) -> str:
+    """Any error in one line, with the last place in the user's own code that it came through."""
+    if isinstance(error, PomgError):
+        return str(error)[:1000]
+    frames, paths = traceback.extract_tb(error.__traceback__), sysconfig.get_paths()
+    ours = str(Path(__file__).parents[1]), paths["purelib"], paths["platlib"], paths["stdlib"], "<"
+    last = ([frame for frame in frames if not frame.filename.startswith(ours)] or frames)[-1]
+    where = f"{Path(last.filename).name}, line {last.lineno}"
+    return f"{type(error).__name__}: {str(error)[:1000]} ({where})"

@@ -125,7 +125,7 @@ def total_within(
         for slot in range(U(starts[U(index[i])]), U(stops[U(index[i])])):
             value = values[slot] if items is None else values[U(items[slot])]
             close = abs(value - center) <= radius
-            running += value * close
+            running += value if close else 0.0
             count += close
         sums[i], counts[i] = running, count
     return sums, counts
@@ -157,7 +157,7 @@ def value_at(
     """Overwrite `out` with the value in one slot of each reader who has that slot."""
     for i in range(len(index)):
         at = starts[U(index[i])] + slots[i]
-        if slots[i] >= 0 and at < stops[U(index[i])]:
+        if 0 <= slots[i] < stops[U(index[i])] - starts[U(index[i])]:
             out[i] = values[U(at)] if items is None else values[U(items[U(at)])]
 
 
@@ -167,7 +167,7 @@ def locate(starts: Array, stops: Array, index: Array, items: Any, slots: Array) 
     out = np.full(len(index), -1, np.int64)
     for i in range(len(index)):
         at = starts[U(index[i])] + slots[i]
-        if slots[i] >= 0 and at < stops[U(index[i])]:
+        if 0 <= slots[i] < stops[U(index[i])] - starts[U(index[i])]:
             out[i] = at if items is None else items[U(at)]
     return out
 

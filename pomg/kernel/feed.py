@@ -140,7 +140,9 @@ class Slots:
         """Each reader's `k` highest `scores`, then highest `ties`; best first if `ranked`."""
         first = self._scores(scores)
         second = first if ties is None else self._scores(ties)
-        return self._select(*fast.top(self._cuts(), first, second, max(int(k), 0), ranked))
+        return self._select(
+            *fast.top(self._cuts(), first, second, min(max(int(k), 0), 2**62), ranked)
+        )
 
     def _column(self, name: str) -> str:
         return full_name(self.table, name)
@@ -165,7 +167,8 @@ class Slots:
         return flat
 
     def _scores(self, values: str | ArrayLike) -> Array:
-        return np.ascontiguousarray(self._values(values), np.float64)
+        """As float64, in which a missing value ranks last."""
+        return np.fmax(self._values(values), -np.inf, dtype=np.float64)
 
     def _each(self, values: ArrayLike, dtype: Any) -> Array:
         array = np.asarray(values, dtype)

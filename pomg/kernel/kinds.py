@@ -63,9 +63,13 @@ class Number(Kind):
     def _nearest_zero(self) -> Any:
         return np.clip(0, self.low, self.high)
 
+    @property
+    def _largest(self) -> float:
+        return 2.0**62 if self.integer else sys.float_info.max
+
     @cached_property
     def _surely(self) -> tuple[float, float]:
-        largest = 2.0**62 if self.integer else sys.float_info.max
+        largest = self._largest
         return max(float(np.max(self.low)), -largest), min(float(np.min(self.high)), largest)
 
     def fits(self, values: Any, n: int) -> bool:
@@ -77,7 +81,7 @@ class Number(Kind):
         fractional = self.integer and values.dtype.kind == "f"
         if not fractional and fast.within(values.ravel(), *self._surely):
             return None
-        good = (values >= self.low) & (values <= self.high) & np.isfinite(values)
+        good = (values >= self.low) & (values <= self.high) & (np.abs(values) <= self._largest)
         if fractional:
             good &= values == np.floor(values)
         return None if good.all() else ~good.reshape(len(values), -1).all(axis=1)
@@ -262,7 +266,7 @@ def _bound(bound: Array) -> Any:
 def shaped(kind: Kind, values: ArrayLike, n: int, what: str) -> Array:
     """`values` as `n` rows of `kind`, not yet judged. One value stands for all."""
     try:
-        array = kind.convert(np.asarray(values))
+        array = kind.convert(np.asarray(values, object if kind.dtype is object else None))
     except (TypeError, ValueError) as error:
         raise PomgError(f"{what} cannot be read: {error}.", f"Give {kind}.") from None
     shape = (n, *kind.shape)

@@ -21,6 +21,7 @@ def as_mind(given: Mapping[str, Any], n: int) -> Mind:
     for name, values in given.items():
         array = np.array(values)
         array = array.astype(object) if array.dtype.kind in "US" else array
+        _require_plain(name, array)
         mind[name] = np.full(n, array) if array.ndim == 0 else array
         if len(mind[name]) != n:
             raise PomgError(
@@ -35,6 +36,7 @@ def check(minds: Mind, n: int, changes: Mapping[str, Any]) -> None:
         if name not in minds:
             raise unknown("entry of the mind", name, minds)
         kept, values = minds[name], np.asarray(given)
+        _require_plain(name, values)
         if values.ndim and values.shape != (n, *kept.shape[1:]):
             raise PomgError(
                 f"The mind's {name!r} has shape {values.shape}; expected {(n, *kept.shape[1:])}.",
@@ -44,4 +46,14 @@ def check(minds: Mind, n: int, changes: Mapping[str, Any]) -> None:
             raise PomgError(
                 f"The mind's {name!r} is {kept.dtype}, but the policy returned {values.dtype}.",
                 "Start it with the right type in `initial`, such as 0.0 for a real number.",
+            )
+
+
+def _require_plain(name: str, values: Array) -> None:
+    """A list or a dict would be shared between forks, and could not be saved."""
+    for kind in set(map(type, values.flat)) if values.dtype == object else ():
+        if not issubclass(kind, str | int | float | np.generic | None):
+            raise PomgError(
+                f"The mind's {name!r} holds a {kind.__name__}.",
+                "Keep numbers and text, in arrays of a fixed width, as pomg.agents.memory does.",
             )

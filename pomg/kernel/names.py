@@ -84,6 +84,16 @@ def reading(
         _reading.reset(token)
 
 
+@contextmanager
+def trusting() -> Iterator[None]:
+    """Lift the limits of `reading`, for what code that is already loaded says of itself."""
+    token = _reading.set(_Reading(_reading.get().folder, True, None))
+    try:
+        yield
+    finally:
+        _reading.reset(token)
+
+
 def existing(path: Path | str) -> Path:
     """The absolute path of a file or folder that a user named."""
     folder, _, admit = _reading.get()

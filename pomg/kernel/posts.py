@@ -43,7 +43,8 @@ def append(state: "State", authors: Array, columns: dict[str, ArrayLike]) -> Non
     outside = authors < 0
     fresh = state["posts.author"][state["_sorted"] :]
     number = rank_among_equals(np.concatenate([fresh, authors]))[len(fresh) :]
-    nth = np.where(outside, state.turn, state["_ledger"][authors, fast.NTH])
+    # The author's turns in this stage before the one at hand; -1 for a post made outside a turn.
+    nth = np.where(outside, state.turn, state["_ledger"][authors, fast.NTH].astype(np.int64) - 1)
     keys = keyed(np.where(outside, np.uint64(0), state["key"][authors]), "post", state.moment)
     when = {"round": state.round, "stage": state.stage_number, "turn": _turns(state, authors)}
     rows = state.append(

@@ -42,7 +42,10 @@ class Rng:
         rows = self._ids if ids is None else as_rows(ids)
         if size is not None:
             each = np.tile(np.arange(size), len(rows))
-            name = name if index is None else f"{name}/{index}"
+            if np.ndim(index):  # one for each agent, kept clear of the positions in its row
+                each += np.repeat(np.asarray(index, np.int64) + 1, size) << 32
+            elif index is not None:
+                name = f"{name}/{index}"
             others = None if other is None else np.repeat(other, size)
             flat = self.uniform(name, np.repeat(rows, size), index=each, other=others)
             return flat.reshape(len(rows), size)
@@ -102,6 +105,8 @@ class Rng:
                 "Use rng.uniform(name) or another draw per agent.",
             )
         state = self._state
+        if state.seed is None:
+            raise RuntimeError("A stack of replicates has no seed of its own.")
         state.drew = True
         return np.random.default_rng(name_key(state.seed, self._scope, name, state.moment) % 2**64)
 

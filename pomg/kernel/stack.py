@@ -77,6 +77,7 @@ class Stack(Sim):
         self.finished: dict[int, Sim] = {}
         self.firsts = np.cumsum([0, *(sim.state.size() for sim in members)])
         state = self.state
+        state.seed = None
         state.graph = self.graph = _side_by_side([sim.state.graph for sim in members], self.firsts)
         self.graphs = [sim.state.graph for sim in members]
         names = [name for name in state.arrays if table_of(name) == "agents"]

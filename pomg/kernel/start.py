@@ -6,6 +6,7 @@
 - A prior is `(state, ids, rng) -> the rows of those who know`.
 """
 
+import inspect
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
     from pomg.kernel.env import Env
     from pomg.kernel.events import Event
 
-_ONLY_AT_THE_START = {"n", "population", "prior", "persona", "relabeled"}
+ONLY_AT_THE_START = _ONLY_AT_THE_START = {"n", "population", "prior", "persona", "relabeled"}
 _NOBODY = Network.numbered(Graph.of(0))
 
 
@@ -152,6 +153,8 @@ def initialize(state: State, ids: Array, names: Collection[str]) -> None:
             continue
         drew, state.drew = state.drew, False
         values, used = initial(ids, Rng(state, ids, "initial")), False
+        if not isinstance(values, Mapping):
+            raise PomgError(f"initial() returned {values!r:.80}.", "Return a dict of columns.")
         for name, given in values.items():
             if name not in state.arrays or name in BUILT_IN:
                 raise unknown("column in initial()", name, state.columns.keys() - BUILT_IN.keys())
@@ -221,7 +224,13 @@ def _missing(values: Array) -> Array:
 
 def check_rules(state: State) -> None:
     """Refuse, before any turn, a rule or policy that does not fit the scenario."""
-    for rule in state.env.all_rules:
+    env = state.env
+    for rule in [*env.schedulers.values(), *env.feeds.values()]:
+        _check_arguments(rule, "state, ids, rng")
+    _check_arguments(
+        env.policy, "obs, mind, rng" if declared(env.policy, "initial") else "obs, rng"
+    )
+    for rule in env.all_rules:
         _check_part(state, rule, visible=False)
     check_needs(state, state.env.policy, visible=True)
     for policy in parts(state.env.policy):
@@ -234,9 +243,20 @@ def check_rules(state: State) -> None:
                 )
 
 
+def _check_arguments(component: Any, arguments: str) -> None:
+    try:
+        inspect.signature(component).bind(*arguments.split())
+    except TypeError:
+        raise PomgError(
+            f"{label(component)} cannot be called as ({arguments}).",
+            "A policy takes (obs, rng), or (obs, mind, rng) if it has an `initial`; a scheduler "
+            "and an exposure rule take (state, ids, rng).",
+        ) from None
+
+
 def check_event(state: State, event: "Event") -> None:
     """Refuse now what would otherwise fail when the event falls due."""
-    if early := _ONLY_AT_THE_START & event.set.keys():
+    if early := ONLY_AT_THE_START & event.set.keys():
         raise PomgError(
             f"{min(early)!r} decides how a run starts, and cannot change once it has.",
             "Start a new run with it.",

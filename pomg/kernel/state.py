@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,7 +40,8 @@ class State:
     ABOUT_POSTS = ("_unread", "_sorted")  # the kernel's other arrays have a row per agent
 
     def __init__(self, env: "Env", seed: int, network: Network) -> None:
-        self.env, self.seed, self.graph = env, seed, network.graph
+        self.env, self.graph = env, network.graph
+        self.seed: Any = seed  # None in a stack, where each row carries its own
         self.columns: dict[str, Column] = dict(BUILT_IN)
         self.arrays: dict[str, Array] = {
             **self._kernel_columns(network.ids.copy(), network.keys.copy(), 0),
@@ -187,6 +188,11 @@ class State:
         each = np.asarray(amounts)
         if np.can_cast(each.dtype, column.dtype):  # np.add.at is ten times slower on mixed types
             each = each.astype(column.dtype, copy=False)
+        elif (each != each.astype(column.dtype)).any():
+            raise PomgError(
+                f"The column {name!r} holds whole numbers, and the amounts are not.",
+                "Declare it as pomg.Number(), or round the amounts.",
+            )
         if (rows < 0).any():
             each = np.broadcast_to(each, (len(rows), *column.shape[1:]))[rows >= 0]
             rows = rows[rows >= 0]

@@ -114,3 +114,17 @@ def test_a_network_follows_the_seed_unless_it_has_its_own():
         return {start(network, seed)[0].graph.sources.tobytes() for seed in (1, 1, 2)}
 
     assert (len(drawn("barabasi-albert")), len(drawn("barabasi-albert:seed=5"))) == (2, 1)
+
+
+def test_a_missing_value_is_neither_near_nor_best():
+    state, ids, _ = start("complete:n=5")
+    feed, values = state.neighbors(ids[:1]), np.array([0.9, np.nan, 0.1, 0.2])
+    assert feed.top(1, values).rows.tolist() == [1]
+    assert [found.item() for found in feed.sum_within(values, 0.8, 0.2)] == [0.9, 1]
+
+
+def test_an_indexed_row_of_draws_ignores_the_batch():
+    _, ids, rng = start()
+    together = rng.uniform("a", index=ids % 3, size=2)
+    assert (together[7] == rng.uniform("a", [7], index=[1], size=2)).all()
+    assert (together[7] != rng.uniform("a", [7], index=[0], size=2)).all()

@@ -113,3 +113,17 @@ def test_list_names_every_family(capsys):
     listed = json.loads(command(capsys, "list --json")[1])
     assert listed["exposure"]["sample"]["parameters"] == {"k": "5", "among": "neighbors"}
     assert all(entry["about"] for family in listed.values() for entry in family.values())
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("import nopenope", "No module named 'nopenope' (mine.py, line 1)"),
+        ("def rule(obs, rng):\n    return rng.random(3)", "'random' (mine.py, line 2)"),
+        ("def rule(obs):\n    pass", "cannot be called as (obs, rng)"),
+    ],
+)
+def test_a_slip_in_a_users_file_is_named_with_its_line(tmp_path, capsys, source, message):
+    (tmp_path / "mine.py").write_text(source)
+    code, _, err = command(capsys, f"run opinion --policy {tmp_path}/mine.py:rule")
+    assert (code, message in err, "Traceback" in err) == (2, True, False), err

@@ -46,3 +46,12 @@ class ByRow(Opinion):
 def test_run_many_gives_the_solo_runs_whatever_the_scenario(scenario):
     env = pomg.make(scenario, rounds=2)
     assert [sim.digest for sim in pomg.run_many(env, range(4))] == alone(env, range(4))
+
+
+def test_each_replicate_has_its_own_weather():
+    class Stormy(Opinion):
+        def transition(self, state, ids, actions, rng):
+            state["opinion"][ids] *= rng.generator("weather").random() > 0.05
+
+    env = Stormy(n=5, rounds=2)
+    assert [sim.digest for sim in pomg.run_many(env, range(20))] == alone(env, range(20))

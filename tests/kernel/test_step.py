@@ -165,3 +165,31 @@ def test_rewiring_in_a_batch_is_refused():
 
     with pytest.raises(pomg.PomgError, match="changes ties"):
         pomg.run(Rewire, first_slot, scheduler="shuffled")
+
+
+def test_every_post_has_a_key_of_its_own():
+    class Chatter(Game):
+        def transition(self, state, ids, actions, rng):
+            state.post(ids, "one")
+            state.post(ids, "two")
+
+        def settle(self, state, rng):
+            state.post([*state.everyone, -1], "three")
+
+    posts = pomg.run(Chatter, scheduler="random", rounds=5).posts
+    assert posts["key"].nunique() == len(posts) == 5 * (8 + 5)
+
+
+@pytest.mark.parametrize("slot", [2**63 - 1, 1e30])
+def test_an_absurd_slot_is_a_failure(slot):
+    assert sum(pomg.run(Game, lambda obs, rng: {"whom": slot}, rounds=1).failures.values()) == 4
+
+
+def test_what_would_be_lost_or_shared_in_silence_is_refused():
+    state = pomg.Sim(Market()).state
+    with pytest.raises(pomg.PomgError, match="whole numbers"):
+        state.add("stock", [0], 0.5)
+    with pytest.raises(pomg.PomgError, match="'failure' is not text"):
+        pomg.run(Game, lambda obs, rng: {"failure": obs["money"] > 0})
+    with pytest.raises(pomg.PomgError, match="holds a dict"):
+        pomg.Sim(Game(policy=pomg.declares(initial=lambda *_: {"memo": {}})(lambda *_: None)))

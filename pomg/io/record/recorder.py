@@ -108,7 +108,7 @@ class Recorder(Watcher):
         try:
             yield recorder
         except BaseException:
-            recorder._detach()
+            recorder.abandon()
             raise
 
     # The ways to begin
@@ -348,9 +348,10 @@ class Recorder(Watcher):
             if (saved.get("status"), saved.get("at")) != (status, self.sim.moment._asdict()):
                 self._guarded(self._save, status)
         finally:
-            self._detach()
+            self.abandon()
 
-    def _detach(self) -> None:
+    def abandon(self) -> None:
+        """Stop recording without saving. The last checkpoint stands."""
         if hasattr(self, "sim") and self in self.sim.watchers:
             self.sim.watchers.remove(self)
         self.folder.release(self._lock)
@@ -370,4 +371,4 @@ class Recorder(Watcher):
         if error is None or (whole and not self._writing):
             self.close()
         else:
-            self._detach()
+            self.abandon()
