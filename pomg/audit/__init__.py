@@ -3,8 +3,9 @@
 audit = pomg.audit.run("opinion", treatment={"policy.epsilon": 0.3})
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from pomg.kernel.names import lazily
 
 if TYPE_CHECKING:
     from pomg.audit.analysis import Analysis, analyze, analyze_all
@@ -37,14 +38,4 @@ _HOMES = {
     "result": ("Audit",),
     "study": ("Study", "run"),
 }
-
-
-def __getattr__(name: str) -> Any:
-    for module, offered in _HOMES.items():
-        if name in offered:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazily(__name__, _HOMES)

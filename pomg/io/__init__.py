@@ -1,7 +1,8 @@
 """Users' files in, and networks and tables out. Each name loads its module on first use."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from pomg.kernel.names import lazily
 
 if TYPE_CHECKING:
     from pomg.io.cells import find_column, match_name
@@ -14,21 +15,6 @@ if TYPE_CHECKING:
     from pomg.io.table import read_table
     from pomg.io.write import replacing, write_table
 
-_HOMES = {
-    "find_column": "cells",
-    "match_name": "cells",
-    "read_network": "network",
-    "Reading": "reading",
-    "write_network": "export",
-    "read_table": "table",
-    "first_difference": "record.questions",
-    "open_record": "record.reader",
-    "Record": "record.reader",
-    "Recorder": "record.recorder",
-    "recording": "record.recorder",
-    "replacing": "write",
-    "write_table": "write",
-}
 __all__ = [
     "Reading",
     "Record",
@@ -45,8 +31,15 @@ __all__ = [
     "write_table",
 ]
 
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+_HOMES = {
+    "cells": ("find_column", "match_name"),
+    "export": ("write_network",),
+    "network": ("read_network",),
+    "reading": ("Reading",),
+    "record.questions": ("first_difference",),
+    "record.reader": ("Record", "open_record"),
+    "record.recorder": ("Recorder", "recording"),
+    "table": ("read_table",),
+    "write": ("replacing", "write_table"),
+}
+__getattr__, __dir__ = lazily(__name__, _HOMES)

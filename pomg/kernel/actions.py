@@ -19,7 +19,9 @@ class Aimed(NamedTuple):
     values: Array
 
 
-def resolve(turn: Turn, given: Any) -> tuple[Array, dict[str, Any], Array | None]:
+def resolve(
+    turn: Turn, given: Any, masked: bool = True
+) -> tuple[Array, dict[str, Any], Array | None]:
     """Who can act; their actions, with slots turned into rows; and the others' reasons, if any.
 
     Besides actions, a policy may return `"failure"` (a reason for each agent that could not decide,
@@ -57,7 +59,7 @@ def resolve(turn: Turn, given: Any) -> tuple[Array, dict[str, Any], Array | None
             reasons = _blame(reasons, (rows < 0) & (value >= 0), f"{name} names an empty slot")
             value = rows
         values[name] = value
-    for name, mask in turn.legal().items():
+    for name, mask in turn.legal().items() if masked else ():
         reasons = _blame(reasons, ~mask[np.arange(n), values[name]], f"{name} was not allowed")
     for name, feed in aimed:
         slots = slice(None) if reasons is None else feed.spread(reasons == "")

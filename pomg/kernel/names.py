@@ -4,7 +4,7 @@ import hashlib
 import importlib
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, reduce
@@ -184,9 +184,24 @@ def shelf(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
         ours = (e for e in entries if isinstance(e, str) and e.startswith(f"{package}."))
         return {entry.rpartition(":")[2]: entry for entry in ours}
 
+    return _on_first_use(package, targets)
+
+
+def lazily(
+    package: str, homes: Mapping[str, Sequence[str]]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__`, which offer these names of each of its modules."""
+    targets = {name: f"{package}.{home}:{name}" for home in homes for name in homes[home]}
+    return _on_first_use(package, lambda: targets)
+
+
+def _on_first_use(
+    package: str, targets: Callable[[], dict[str, str]]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     def get(name: str) -> Any:
         if name not in targets():
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return load(targets()[name])
+        module, _, attribute = targets()[name].partition(":")
+        return getattr(importlib.import_module(module), attribute)
 
     return get, lambda: sorted(targets())

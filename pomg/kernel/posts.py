@@ -72,8 +72,8 @@ def _turns(state: "State", authors: Array) -> ArrayLike:
 def sort(state: "State") -> None:
     """Put new posts in the order (round, stage, turn, author), however turns were batched."""
     arrays = state.arrays
-    done, size = int(arrays["_sorted"]), len(arrays["posts.key"])
-    if done == size:
+    size = len(arrays["posts.key"])
+    if not size or (done := int(arrays["_sorted"])) == size:
         return
     rounds, stages, turns = (arrays[f"posts.{name}"] for name in ("round", "stage", "turn"))
     first = int(np.searchsorted(rounds[:done], rounds[done]))

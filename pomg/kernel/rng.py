@@ -42,7 +42,9 @@ class Rng:
         rows = self._ids if ids is None else as_rows(ids)
         if size is not None:
             each = np.tile(np.arange(size), len(rows))
-            if np.ndim(index):  # one for each agent, kept clear of the positions in its row
+            if index is not None and np.ndim(
+                index
+            ):  # one for each agent, kept clear of the positions in its row
                 each += np.repeat(np.asarray(index, np.int64) + 1, size) << 32
             elif index is not None:
                 name = f"{name}/{index}"

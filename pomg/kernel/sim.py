@@ -89,7 +89,7 @@ class Sim(Clock, Results):
         turn, state, env = self.turn, self.state, self.state.env
         if turn is None:
             raise PomgError("step() was called with no turn open.", "Call observe() first.")
-        actors, resolved, reasons = resolve(turn, actions)
+        actors, resolved, reasons = resolve(turn, actions, self._has_masks)
         if mind:
             minds.check(self.minds, len(turn.ids), mind)
         for watcher in self.watchers:
@@ -103,8 +103,9 @@ class Sim(Clock, Results):
             self.minds[name][turn.ids] = values
         fast.check_in(state.arrays["_ledger"], state.arrays["_reward"], turn.ids, state.round)
         posts.mark_read(state, turn.ids)
-        for reason in () if reasons is None else sorted(set(reasons) - {""}):
-            state.fail(turn.ids[reasons == reason], str(reason))
+        if reasons is not None:
+            for reason in sorted(set(reasons) - {""}):
+                state.fail(turn.ids[reasons == reason], str(reason))
         if len(actors):
             state.batch = (turn.ids, turn.numbers) if self._batched else None
             env.transition(state, actors, resolved, Rng(state, actors, "transition"))
@@ -207,7 +208,7 @@ class Sim(Clock, Results):
         self.briefs = {name: Brief.of(self.state, name) for name in env.stages}
         self._initial_mind = declared(env.policy, "initial")
         self.asks_outside = any(declared(part, "outside") for part in parts(env.policy))
-        self._tells_exposure = env.overrides("exposed")
+        self._tells_exposure, self._has_masks = env.overrides("exposed"), env.overrides("legal")
         self._measure_minds = declared(env.policy, "measure")
         self._updates = [update for rule in env.all_rules if (update := declared(rule, "update"))]
 

@@ -86,7 +86,7 @@ def trace(sim: Sim, event: Any, rounds: int | None = None) -> Trace:
         for key, entry in logs[0].entries.items():
             if (other := logs[1].entries.get(key)) not in (None, entry):
                 row = reached.setdefault(key[0], {"id": key[0]})
-                _compare(row, entry, other, treated.completed, direct, reached)  # type: ignore[arg-type]
+                _compare(row, entry, other, treated.completed, direct, reached)
     table = pd.DataFrame(list(reached.values()), columns=COLUMNS)
     return Trace(table.astype({"noticed": "Int64", "acted": "Int64"}), treated, control)
 
