@@ -45,7 +45,7 @@ def survey(
 
     A question is a `Choice`, `Number`, `Shares` or `Text` with its wording in `about`. Agents
     answer through their own policy. For those whose policy is a rule, `model` speaks if it is
-    given: a language model's name, or an `LLM`. Where an answer failed it is missing, never a default.
+    given: a language model's name, or an `LLM`. A failed answer is missing, never a default.
     """
     for name, kind in questions.items():
         if not isinstance(kind, Kind) or isinstance(kind, Target | PerSource):
