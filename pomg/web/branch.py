@@ -8,6 +8,7 @@ from pomg.io.record.reader import Record
 from pomg.io.record.recorder import Recorder
 from pomg.io.record.script import Diverged, Script, outside_row
 from pomg.kernel.api import Env, Sim, Watcher
+from pomg.kernel.names import name_of
 from pomg.kernel.sim import Moment, Step
 from pomg.llm import Session
 from pomg.web.folder import Folder
@@ -89,6 +90,17 @@ class Branch:
         round_ = min(round_, sim.completed)
         return self.past.copies.get(round_) or self.again(round_)
 
+    def after(self, round_: int) -> Sim:
+        """As `at`, but for the last round it is the run itself, even if the next has begun."""
+        return self.sim if round_ >= self.sim.completed else self.at(round_)
+
+    def steered_after(self, round_: int) -> bool:
+        """Whether anything was done to the run that a fork after this round would lack."""
+        base = self.after(round_)
+        turns = (row for row in self.past.outside if row["round"] > round_)
+        later = len(self.sim.interventions) > len(base.interventions) or any(turns)
+        return base is not self.sim and later
+
     def again(self, round_: int, watcher: Watcher | None = None) -> Sim:
         """A new copy after a round. `watcher` sees that round played."""
         first = round_ - (watcher is not None)
@@ -112,10 +124,10 @@ class Branch:
 
     def fork(self, round_: int) -> "Branch":
         """A branch that goes its own way after a round."""
-        session, past = Session(given=self._replies), self.past.until(round_)
-        if self.at(round_) is not self.sim:
-            return Branch(self.folder, self.again(round_), past, session)
-        twin = Branch(self.folder, self.sim.fork(), past, session)
+        session = Session(given=self._replies)
+        if round_ < self.sim.completed:
+            return Branch(self.folder, self.again(round_), self.past.until(round_), session)
+        twin = Branch(self.folder, self.sim.fork(), self.past.until(self.sim.state.round), session)
         if self.recorder:  # copying the record is quicker than playing the past again
             twin._adopt(self.recorder.fork(self.folder.new_record(self.name)))
         return twin
@@ -124,7 +136,7 @@ class Branch:
 
     @property
     def name(self) -> str:
-        return type(self.sim.env).__name__
+        return name_of(type(self.sim.env)).rpartition(":")[2]
 
     @property
     def path(self) -> str:

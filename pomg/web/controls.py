@@ -18,12 +18,13 @@ from pomg.kernel.api import Env, Sim, build, declared
 from pomg.kernel.component import REQUIRED, checked, code_of, parameters, settings
 from pomg.kernel.spec import Family, describe, label
 from pomg.kernel.start import _ONLY_AT_THE_START
+from pomg.llm import Model
 
 _TYPES = ("number", "integer", "boolean", "string")
 
 
 def _about(code: Any) -> str:
-    return " ".join((inspect.getdoc(code) or "").split("\n\n")[0].split())
+    return " ".join((inspect.getdoc(code) or "").split("\n\n")[0].replace("`", "").split())
 
 
 def _text(value: Any) -> str:
@@ -78,8 +79,12 @@ class Controls:
             family, value = _family(hint), getattr(env, name)
             if family and value is not None and not names.is_name(family, _name(value)):
                 self.own[family][_name(value)] = value
-        if models:
-            self.own["policy"]["llm"] = models[0]
+        for name in names.names("policy") if models else ():  # they start with an allowed model
+            code = names.find("policy", name)
+            if isinstance(code, type) and issubclass(code, Model):
+                self.own["policy"][name] = code(
+                    **{key: getattr(models[0], key) for key in parameters(Model)}
+                )
 
     def catalog(self) -> dict[str, Any]:
         """For each family but the scenarios, its components with their fields."""

@@ -125,6 +125,7 @@ class Desk:
         if not self._over():
             for branch in self.branches:
                 if branch.sim.completed <= self.cursor and not branch.sim.done:
+                    self.folder.screen(branch.sim.env.policy)  # a record may have brought it
                     with branch.changing() as sim:
                         # A round that a person or a pause has broken into keeps its batching.
                         batch = sim.moment.batch or sim.state.round == sim.completed
@@ -197,7 +198,7 @@ class Desk:
         self.intervene(Event(set=changes), side)
 
     def intervene(self, event: Event, side: int) -> None:
-        self.branch(side).at(self.cursor).fork().intervene(event)  # a refusal changes nothing
+        self.branch(side).after(self.cursor).fork().intervene(event)  # a refusal changes nothing
         with self.here(side).changing() as sim:
             sim.intervene(event)
         if self.seat:
@@ -209,9 +210,9 @@ class Desk:
     def compare(self, settings: Settings) -> None:
         self.unseated()
         a = self.branches[0]
-        base = a.at(self.cursor)
+        base = a.after(self.cursor)
         changes = self._changes(base.env, settings)
-        if base.completed == 0 and not base.fired:  # so the start itself can differ too
+        if base.state.round == 0 and not base.fired:  # so the start itself can differ too
             b = Branch.start(self.folder, base.env.replace(**changes), base.state.seed)
         else:
             base.fork(**changes)  # a refusal leaves no record behind
@@ -220,6 +221,8 @@ class Desk:
                 with b.changing() as sim:
                     sim.intervene(Event(set=changes))
         self.keep(0)
+        if a.steered_after(self.cursor):  # or else the change would not be all that differs
+            self.here(0)
         self.branches.append(b)
         self.fork = {
             "round": base.completed,
@@ -260,11 +263,12 @@ class Desk:
     @command
     def enter(self, agent: str, limit: Seconds | None = None, side: Side = 0) -> None:
         self.unseated()
-        sim = self.branch(side).at(self.cursor)
+        sim = self.branch(side).after(self.cursor)
         if sim.done:
             raise PomgError("The run has ended.", "Add rounds, or go back to an earlier one.")
         if not sim.state["present"][sim.state.rows_of([agent])[0]]:
             raise PomgError(f"Agent {agent} has left.", "Choose another.")
+        self.folder.screen(sim.env.policy)
         self.seat = Seat(self.here(side).record().sim, agent)
         self.seated, self.limit = side, limit
         self._wait()
@@ -311,7 +315,7 @@ class Desk:
     def _side(self, side: int) -> dict[str, Any]:
         branch = self.branches[side]
         sim = branch.at(self.cursor)
-        facts = {"side": side, "record": branch.path, "rules": self._rules_of(sim)}
+        facts = {"side": side, "record": branch.path, "rules": self._rules_of(branch)}
         if self.seat:
             obs = self._asked() or branch.sim.fork().look([self.seat.row])
             return facts | self._painter.frame(branch.sim, self.column, obs)
@@ -325,7 +329,8 @@ class Desk:
             "events": [{"round": round_, "text": label(event)} for round_, event in events],
         }
 
-    def _rules_of(self, sim: Sim) -> Part:
+    def _rules_of(self, branch: Branch) -> Part:
+        sim = branch.after(self.cursor)
         known = next((part for env, part in self._rules if env is sim.env), None)
         if known is None:
             known = Part.of(self.controls.rules(sim))

@@ -63,7 +63,7 @@ def fire(
     """Make an event happen, unless `preview`; and trace it for `rounds` on two copies."""
     desk.unseated()
     built = desk.controls.component("event", event)
-    sim = desk.branch(side).at(desk.cursor)
+    sim = desk.branch(side).after(desk.cursor)
     desk.folder.screen([built, sim.env.replace(**built.set) if built.set else ()])
     facts = {"event": label(built), "round": sim.completed, "side": side, "preview": preview}
     table = trace(sim, built, rounds).agents if rounds else None

@@ -152,5 +152,7 @@ def _models(part: Any) -> Iterator[tuple[str, str, str]]:
     for name, value in settings(part).items():
         if isinstance(part, Model) and name == "model":
             yield part.model, part.server, part.revision
+        elif isinstance(value, Mapping) and "model" in value:
+            yield value["model"], value.get("server", ""), value.get("revision", "")
         elif isinstance(value, str) and "/" in value:
             yield value, "", ""

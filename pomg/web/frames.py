@@ -74,7 +74,7 @@ class Painter:
             colors = picture.Coloring("", np.zeros(state.size()), ["residents"])
         frame["key"] = {k: v for k, v in colors._asdict().items() if k != "values"}
         if obs is not None:
-            return frame | _as_seen(state, obs, colors, town)
+            return frame | _as_seen(state, obs, colors, town, frame["kind"] == "network")
         levels = np.where(state["present"], _levels(colors, colors.values), ABSENT)
         frame |= {"levels": _packed(levels, "u1"), "posts": _posts(state)}
         if town:
@@ -113,11 +113,14 @@ def _levels(colors: picture.Coloring, values: Array) -> Array:
 
 
 def _as_seen(
-    state: State, obs: Observation, colors: picture.Coloring, town: TownMap | None
+    state: State, obs: Observation, colors: picture.Coloring, town: TownMap | None, star: bool
 ) -> dict[str, Any]:
+    """With `star`, those whom the agent sees stand around it, since it knows no layout."""
     row, levels = int(obs._turn.ids[0]), np.full(state.size(), ABSENT)
     feeds = [obs._turn.feed(name) for name in obs.brief.feeds]
     visibility = state.columns[colors.name].visibility if colors.name else "shown"
+    for feed in (feed for feed in feeds if feed.table == "posts" and not town):
+        levels[feed["author"][feed["author"] >= 0]] = MISSING  # a post does not show its author's
     for feed in (feed for feed in feeds if feed.table == "agents"):
         values = colors.values[feed.rows]
         if colors.name in feed.altered:  # by noise or a delay: the true value must not show
@@ -125,12 +128,17 @@ def _as_seen(
             plain = altered.ndim == 1 and not colors.labels
             values = altered if plain else np.full(len(values), np.nan)
         levels[feed.rows] = _levels(colors, values) if visibility == "shown" else MISSING
-    others = np.flatnonzero(levels != ABSENT)
+    others = np.setdiff1d(np.flatnonzero(levels != ABSENT), row)
     levels[row] = MISSING if visibility == "hidden" else _levels(colors, colors.values[row])
     seen = {"levels": _packed(levels, "u1"), "you": row, "posts": []}
-    if town is None:
+    if star:
+        angles = np.linspace(0, 2 * np.pi, len(others), endpoint=False)
+        points = np.zeros((state.size(), 2))
+        points[others] = np.stack([np.sin(angles), -np.cos(angles)], axis=1)
         ends = np.stack([np.full(len(others), row), others], axis=1)
-        return seen | {"ties": Part.of(_packed(ends, "<u4"))}
+        seen |= {"points": Part.of(_packed(points, "<f4")), "ties": Part.of(_packed(ends, "<u4"))}
+    if town is None:
+        return seen
     things = np.concatenate([feed.rows for feed in feeds if feed.table == "things"] or [others[:0]])
     reach = declared(state.env.exposure, "radius", 30)
     lit = town.in_sight(state["x"][row], state["y"][row], reach)[1:-1, 1:-1]

@@ -4,6 +4,7 @@ import json
 import math
 from typing import Any
 
+from pomg.audit.battery import battery
 from pomg.kernel import names
 from pomg.kernel.api import Event, PomgError, Sim
 from pomg.kernel.component import changed, settings
@@ -29,15 +30,21 @@ def study_file(a: Sim, b: Sim) -> str:
             "Change a setting in one of them, or fire an event there.",
         )
     given = [*changed(a.origin), "rounds", *(["events"] if control["events"] else [])]
+    # What an event changes is no factor: in some designs the event would then change nothing.
+    later = {k: v for event in treatment.get("events", ()) for k, v in event.set.items()}
+    factors = battery(a.origin, [treatment | later])
     lines = [
-        f"# On the page, these two arms were watched with the seed {a.state.seed}.",
+        f"# The page showed the seed {a.state.seed}.",
         *(["# The turns that a person took are not part of it."] if a.steered or b.steered else []),
         _line("scenario", names.name_of(type(a.origin))),
         "seeds = 20",
-        "# margin = 0.01  # the smallest effect that matters",
+        "# margin = 0.01  # the smallest effect that matters: the verdict depends on it",
         "",
         "[settings]",
         *(_line(name, control[name]) for name in dict.fromkeys(given)),
+        "",
+        "[factors]",
+        *(_line(name, list(factor["levels"].values())) for name, factor in factors.items()),
         "",
         "[treatment]",
         *(_line(name, value) for name, value in treatment.items()),

@@ -1,6 +1,18 @@
 // What several tools share: choosing an agent, and showing an observation.
 
-import { details, facts, field, fill, h, hint, optionsOf, table, textBox, whenChanged, words } from "./dom.js";
+import {
+  details,
+  facts,
+  field,
+  fill,
+  h,
+  hint,
+  optionsOf,
+  table,
+  textBox,
+  whenChanged,
+  words,
+} from "./dom.js";
 import { active, state, update } from "./link.js";
 import { nameOf } from "./world.js";
 
@@ -36,7 +48,8 @@ export function called(id) {
 function feed(name, { table: kind, columns, titles }) {
   if (!titles.length) return null;
   const heads = Object.keys(columns).filter((head) => head !== "id" || !columns.name);
-  const cell = (head, slot) => (head === "author_id" ? called(columns[head][slot]) || "news" : columns[head][slot]);
+  const cell = (head, slot) =>
+    head === "author_id" ? called(columns[head][slot]) || "news" : columns[head][slot];
   const rows = titles.map((_, slot) => heads.map((head) => cell(head, slot)));
   const title = name === "feed" ? `${kind} seen` : words(name);
   const shown = heads.map((head) => (head === "author_id" ? "from" : head));
@@ -45,7 +58,9 @@ function feed(name, { table: kind, columns, titles }) {
 }
 
 export function observation({ own, reward, status, feeds, words: text }) {
-  const postsFirst = Object.entries(feeds).sort(([, a], [, b]) => (b.table === "posts") - (a.table === "posts"));
+  const postsFirst = Object.entries(feeds).sort(
+    ([, a], [, b]) => (b.table === "posts") - (a.table === "posts"),
+  );
   const seen = postsFirst.map(([name, content]) => feed(name, content)).filter(Boolean);
   return [
     status && h("p.warn", `The last action failed: ${status}.`),
@@ -60,5 +75,6 @@ export function refill(box, ...content) {
   const name = (section) => section.firstChild.textContent.replace(/ \(\d+\)$/, "");
   const open = new Map([...box.querySelectorAll("details")].map((d) => [name(d), d.open]));
   fill(box, ...content);
-  for (const section of box.querySelectorAll("details")) section.open = open.get(name(section)) ?? section.open;
+  for (const section of box.querySelectorAll("details"))
+    section.open = open.get(name(section)) ?? section.open;
 }

@@ -6,8 +6,15 @@ import { active, send, state, update } from "./link.js";
 
 function results({ question, round, rows, levels, path }) {
   const counts = (levels ?? []).map((level) => rows.filter((row) => row.answer === level).length);
-  const bar = (level, at) => [h("span", String(level)), h("meter", { max: rows.length, value: counts[at] }), h("span", counts[at])];
-  const answers = rows.map((row) => [called(row.id), row.failure ? `no answer: ${row.failure}` : row.answer]);
+  const bar = (level, at) => [
+    h("span", String(level)),
+    h("meter", { max: rows.length, value: counts[at] }),
+    h("span", counts[at]),
+  ];
+  const answers = rows.map((row) => [
+    called(row.id),
+    row.failure ? `no answer: ${row.failure}` : row.answer,
+  ]);
   return [
     h("h3", `Asked after round ${round}`),
     h("p.callout", question),
@@ -19,9 +26,21 @@ function results({ question, round, rows, levels, path }) {
 
 export function ask(panel) {
   const [picker, speaker, box] = [agentPicker(), hint(), h("div.stack")];
-  const whom = select([["one", "one agent"], ["all", "everyone"]]);
-  const question = h("textarea", { rows: 2, required: true, ariaLabel: "question", placeholder: "Your question" });
-  const answer = select([["text", "in their own words"], ["scale", "on a scale from 1 to 7"], ["choice", "one of my options"]]);
+  const whom = select([
+    ["one", "one agent"],
+    ["all", "everyone"],
+  ]);
+  const question = h("textarea", {
+    rows: 2,
+    required: true,
+    ariaLabel: "question",
+    placeholder: "Your question",
+  });
+  const answer = select([
+    ["text", "in their own words"],
+    ["scale", "on a scale from 1 to 7"],
+    ["choice", "one of my options"],
+  ]);
   const options = textBox("yes, no");
   const optionRow = Object.assign(field("options", options), { hidden: true });
   whom.onchange = () => (picker.element.hidden = whom.value === "all");
@@ -32,14 +51,28 @@ export function ask(panel) {
     send("ask", {
       question: question.value,
       answer: answer.value,
-      options: options.value.split(",").map((option) => option.trim()).filter(Boolean),
+      options: options.value
+        .split(",")
+        .map((option) => option.trim())
+        .filter(Boolean),
       agents: whom.value === "one" ? [state.agent] : null,
       side: active().side,
     });
   }
 
-  const fields = [field("whom", whom), picker.element, question, field("answer", answer), optionRow];
-  fill(panel, speaker, form(submit, fields, h("div.row", h("button.primary", "Put the question"))), box);
+  const fields = [
+    field("whom", whom),
+    picker.element,
+    question,
+    field("answer", answer),
+    optionRow,
+  ];
+  fill(
+    panel,
+    speaker,
+    form(submit, fields, h("div.row", h("button.primary", "Put the question"))),
+    box,
+  );
   const show = whenChanged((survey) => fill(box, survey && results(survey)));
   return ({ view }) => {
     const rules = view.speaker

@@ -1,11 +1,15 @@
 // One outcome over the rounds. The second branch is dashed, so that color is not the only cue.
 
 import { INK, MARK, SOFT } from "./colors.js";
-import { fill, h, words, written } from "./dom.js";
+import { fill, h, select, words, written } from "./dom.js";
 import { send } from "./link.js";
 import { Sheet, disc } from "./sheet.js";
 
 const [LEFT, RIGHT, ABOVE, BELOW] = [44, 12, 10, 20];
+
+/** The last round on a time axis: the run's own, unless that is still far off. */
+export const horizon = ({ rounds, played }) =>
+  Math.min(Math.max(rounds, played, 1), Math.max(50, 2 * played));
 
 /** A few round numbers that span from low to high. */
 function ticks(low, high, most) {
@@ -18,11 +22,23 @@ function ticks(low, high, most) {
 }
 
 export class Chart {
-  constructor(name) {
+  /** It shows `name`, and offers the `others` in its place. */
+  constructor(name, others) {
     this.name = name;
-    this.sheet = new Sheet(1, () => this.draw(), { role: "img", ariaLabel: `${name} over the rounds` });
-    this.title = h("h2");
-    this.element = h("section.card.chart", this.title, this.sheet.element);
+    this.sheet = new Sheet(1, () => this.draw(), {
+      role: "img",
+      ariaLabel: "The outcome over the rounds",
+    });
+    const onchange = ({ target }) => {
+      this.name = target.value;
+      this.show(this.view);
+    };
+    const options = others.map((other) => [other, words(other)]);
+    const title = others.length
+      ? select(options, name, { onchange, ariaLabel: "Outcome" })
+      : h("span", words(name));
+    this.values = h("span");
+    this.element = h("section.card.chart", h("h2", title, this.values), this.sheet.element);
     this.sheet.element.onclick = (event) => {
       const share = (this.sheet.pixel(event)[0] - LEFT) / (this.sheet.width - LEFT - RIGHT);
       send("go", { round: Math.max(Math.round(share * this.last), 0) });
@@ -35,16 +51,18 @@ export class Chart {
       const letter = view.fork ? `${"AB"[side]} ` : "";
       return h(`output.${"ab"[side]}`, letter + written(outcomes[this.name]));
     });
-    fill(this.title, h("span", words(this.name)), values);
+    fill(this.values, values);
     this.draw();
   }
 
   draw() {
     const { view, sheet, name } = this;
     if (!view || !sheet.width) return;
-    const values = view.branches.flatMap((b) => b.measures.series[name] ?? []).filter((v) => v !== null);
+    const values = view.branches
+      .flatMap((b) => b.measures.series[name] ?? [])
+      .filter((v) => v !== null);
     const levels = values.length ? ticks(Math.min(...values), Math.max(...values), 3) : [0, 1];
-    this.last = Math.min(Math.max(view.rounds, view.played, 1), Math.max(50, 2 * view.played));
+    this.last = horizon(view);
     const [low, high, foot] = [levels[0], levels.at(-1), sheet.height - BELOW];
     const x = (round) => LEFT + (round / this.last) * (sheet.width - LEFT - RIGHT);
     const y = (value) => foot - ((value - low) / (high - low)) * (foot - ABOVE);
@@ -64,7 +82,8 @@ export class Chart {
     rule("#56B4E950", x(view.cursor) - 2, ABOVE, 4, foot - ABOVE);
     for (const { side, measures, events, outcomes, round } of view.branches) {
       const color = [INK, MARK][side];
-      for (const event of events) rule(color + "60", Math.round(x(event.round)), ABOVE, 1, foot - ABOVE);
+      for (const event of events)
+        rule(color + "60", Math.round(x(event.round)), ABOVE, 1, foot - ABOVE);
       Object.assign(pen, { strokeStyle: color, fillStyle: color, lineWidth: 2, lineJoin: "round" });
       pen.setLineDash(side ? [6, 3] : []);
       pen.beginPath();

@@ -1,7 +1,26 @@
 // Okabe and Ito's colors for options, and viridis for scales: both suit color-blind readers.
 
-export const PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#000000"];
-export const VIRIDIS = ["#440154", "#472D7B", "#3B528B", "#2C728E", "#21918C", "#28AE80", "#5EC962", "#ADDC30", "#FDE725"];
+export const PALETTE = [
+  "#0072B2",
+  "#E69F00",
+  "#009E73",
+  "#CC79A7",
+  "#56B4E9",
+  "#D55E00",
+  "#F0E442",
+  "#000000",
+];
+export const VIRIDIS = [
+  "#440154",
+  "#472D7B",
+  "#3B528B",
+  "#2C728E",
+  "#21918C",
+  "#28AE80",
+  "#5EC962",
+  "#ADDC30",
+  "#FDE725",
+];
 export const [INK, SOFT, MARK] = ["#1B2530", "#55616E", "#B84F00"];
 export const [TOP, MISSING, ABSENT] = [253, 254, 255];
 

@@ -69,12 +69,17 @@ export function written(value) {
     return value.map(written).join(value.some((item) => typeof item !== "number") ? "\n" : ", ");
   }
   if (typeof value !== "object") return String(value);
-  return Object.entries(value).map(([key, item]) => `${words(key)}: ${written(item)}`).join("; ");
+  return Object.entries(value)
+    .map(([key, item]) => `${words(key)}: ${written(item)}`)
+    .join("; ");
 }
 
 export function facts(values) {
   const known = Object.entries(values).filter(([, value]) => written(value) !== "");
-  return h("dl", known.map(([name, value]) => [h("dt", words(name)), h("dd", written(value))]));
+  return h(
+    "dl",
+    known.map(([name, value]) => [h("dt", words(name)), h("dd", written(value))]),
+  );
 }
 
 const MOST_ROWS = 300;
@@ -91,7 +96,13 @@ export function table(label, heads, rows) {
     fill(body, rows.map(line));
     all.remove();
   });
-  const head = h("thead", h("tr", heads.map((name) => h("th", words(name)))));
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      heads.map((name) => h("th", words(name))),
+    ),
+  );
   const box = { tabIndex: 0, role: "region", ariaLabel: label };
   return h("div.scroll", box, h("table", head, body), rows.length > MOST_ROWS && all);
 }

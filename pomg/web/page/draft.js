@@ -1,5 +1,7 @@
 // A map that is being drawn, in the form that the server reads. It survives a reload.
 
+import { isWall } from "./town.js";
+
 const COLORS = { ground: "#F1EDE4", wall: "#4A4A4A", furniture: "#8C6D46", item: "#E69F00" };
 const MARKS = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789~^*+=%&$@!?";
 const MOST_UNDONE = 100;
@@ -35,7 +37,9 @@ export class Draft {
   /** Open ground inside a wall, with the same symbols to draw with. */
   clear() {
     const row = `#${".".repeat(Math.max(this.width - 2, 0))}#`.slice(0, this.width);
-    const ground = this.map.ground.map((_, y) => (y % (this.height - 1) ? row : "#".repeat(this.width)));
+    const ground = this.map.ground.map((_, y) =>
+      y % (this.height - 1) ? row : "#".repeat(this.width),
+    );
     Object.assign(this.map, { ground, things: [], areas: [], people: [] });
   }
 
@@ -53,11 +57,13 @@ export class Draft {
   }
 
   holds = (x, y) => x >= 1 && y >= 1 && x <= this.width && y <= this.height;
-  isWall = (x, y) => this.map.legend[[...this.map.ground[y - 1]][x - 1]].kind === "wall";
+  isWall = (x, y) => isWall(this.map, x, y);
 
   /** Adds a symbol, and returns its mark: its initial if that is free. */
   addSymbol(kind, name) {
-    const mark = [...name[0].toLowerCase(), ...MARKS].find((m) => MARKS.includes(m) && !(m in this.map.legend));
+    const mark = [...name[0].toLowerCase(), ...MARKS].find(
+      (m) => MARKS.includes(m) && !(m in this.map.legend),
+    );
     if (mark) this.map.legend[mark] = { kind, name, about: "", color: COLORS[kind] };
     return mark;
   }

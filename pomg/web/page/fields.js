@@ -1,6 +1,17 @@
 // Controls for declared parameters. `read()` gives what the server takes, or undefined if unchanged.
 
-import { details, field, fill, h, hint, numberBox, optionsOf, select, textBox, words } from "./dom.js";
+import {
+  details,
+  field,
+  fill,
+  h,
+  hint,
+  numberBox,
+  optionsOf,
+  select,
+  textBox,
+  words,
+} from "./dom.js";
 import { state } from "./link.js";
 
 const AT_ONCE = 5; // a component's further parameters fold away
@@ -12,7 +23,14 @@ export function number(value, { min, max, integer, label }) {
   const input = numberBox(value, { ...ends, step: integer ? 1 : "any", ariaLabel: label });
   if (min === null || max === null) return { input, element: input };
   const step = integer ? 1 : (max - min) / 100;
-  const slider = h("input", { type: "range", ...ends, step, value, tabIndex: -1, ariaHidden: "true" });
+  const slider = h("input", {
+    type: "range",
+    ...ends,
+    step,
+    value,
+    tabIndex: -1,
+    ariaHidden: "true",
+  });
   slider.oninput = () => (input.value = slider.value);
   input.oninput = () => (slider.value = input.value);
   return { input, element: h("span.slider", slider, input) };
@@ -21,7 +39,8 @@ export function number(value, { min, max, integer, label }) {
 function input(spec, value) {
   const label = words(spec.name);
   if (spec.options.length) return { input: select(spec.options, value) };
-  if (spec.type === "boolean") return { input: h("input", { type: "checkbox", checked: value === "true" }) };
+  if (spec.type === "boolean")
+    return { input: h("input", { type: "checkbox", checked: value === "true" }) };
   if (["number", "integer"].includes(spec.type) && Number.isFinite(Number(value))) {
     return number(value, { ...spec, integer: spec.type === "integer", label });
   }
@@ -35,7 +54,8 @@ function plain(spec, value) {
   row.title = spec.about;
   row.oninput = () => row.classList.toggle("changed", text() !== first);
   // In quotes, text is taken exactly as it was typed.
-  const read = () => (text() === first ? undefined : spec.type === "string" ? JSON.stringify(text()) : text());
+  const read = () =>
+    text() === first ? undefined : spec.type === "string" ? JSON.stringify(text()) : text();
   return { element: row, read };
 }
 
@@ -44,25 +64,48 @@ export function component(name, family, value, unfit = []) {
   const known = state.catalog[family];
   const names = [...new Set([value.use, ...Object.keys(known)])].sort();
   const named = (listed) => optionsOf(listed.map((use) => [use, use.split(/[\\/]/).at(-1)]));
-  const others = unfit.length > 0 && h("optgroup", { label: "Made for other scenarios" }, named(names.filter((n) => unfit.includes(n))));
-  const choice = h("select", { value: value.use, ariaLabel: name }, named(names.filter((n) => !unfit.includes(n))), others);
+  const others =
+    unfit.length > 0 &&
+    h(
+      "optgroup",
+      { label: "Made for other scenarios" },
+      named(names.filter((n) => unfit.includes(n))),
+    );
+  const choice = h(
+    "select",
+    { value: value.use, ariaLabel: name },
+    named(names.filter((n) => !unfit.includes(n))),
+    others,
+  );
   const [row, inner] = [field(name, choice), h("div.stack.inner")];
   let controls;
 
   function chosen() {
     const { about, fields = [] } = known[choice.value] ?? {};
     const same = choice.value === value.use;
-    const skipped = (f) => family === "event" && (OF_PLANNED_EVENTS.includes(f.name) || (f.name === "set" && fields.length > 4));
-    controls = group(fields.filter((f) => !skipped(f)).map((f) => ({ ...f, value: (same && value[f.name]) || f.default })));
+    const skipped = (f) =>
+      family === "event" &&
+      (OF_PLANNED_EVENTS.includes(f.name) || (f.name === "set" && fields.length > 4));
+    controls = group(
+      fields
+        .filter((f) => !skipped(f))
+        .map((f) => ({ ...f, value: (same && value[f.name]) || f.default })),
+    );
     const [first, rest] = [controls.elements.slice(0, AT_ONCE), controls.elements.slice(AT_ONCE)];
-    fill(inner, about && hint(about), first, rest.length > 0 && details("More", h("div.stack", rest)));
+    fill(
+      inner,
+      about && hint(about),
+      first,
+      rest.length > 0 && details("More", h("div.stack", rest)),
+    );
     row.classList.toggle("changed", !same);
   }
 
   chosen();
   choice.onchange = chosen;
   const whole = () => ({ ...controls.read(), use: choice.value });
-  const read = () => (choice.value === value.use && Object.keys(whole()).length === 1 ? undefined : whole());
+  const read = () =>
+    choice.value === value.use && Object.keys(whole()).length === 1 ? undefined : whole();
   return { element: h("div.stack", row, inner), read, whole };
 }
 

@@ -34,7 +34,8 @@ export function active() {
 export async function call(name, values = {}) {
   const reply = await fetch(new URL(name, API), { method: "POST", body: JSON.stringify(values) });
   if (reply.ok) return (await reply.json()) ?? true;
-  const { cause, remedy } = reply.status === 400 ? await reply.json() : { cause: await reply.text() };
+  const { cause, remedy } =
+    reply.status === 400 ? await reply.json() : { cause: await reply.text() };
   throw new Error(`${cause} ${remedy ?? ""}`);
 }
 

@@ -9,7 +9,10 @@ export function records(panel) {
 
   async function check() {
     const found = await send("replay", { side: active().side });
-    fill(checked, found && [h(found.same ? "p.callout" : "p.warn", found.text), h("pre", found.digest)]);
+    fill(
+      checked,
+      found && [h(found.same ? "p.callout" : "p.warn", found.text), h("pre", found.digest)],
+    );
   }
 
   async function open(path) {
@@ -19,7 +22,12 @@ export function records(panel) {
   async function list() {
     const { folder, records: paths } = await call("files");
     const rows = paths.map((path) => [h("button.link", { onclick: () => open(path) }, path)]);
-    fill(listing, h("h3", "Open a record"), rows.length > 0 && table("Records", [folder], rows), !rows.length && hint(`None in ${folder} yet.`));
+    fill(
+      listing,
+      h("h3", "Open a record"),
+      rows.length > 0 && table("Records", [folder], rows),
+      !rows.length && hint(`None in ${folder} yet.`),
+    );
   }
 
   const show = whenChanged((record) => {
@@ -27,7 +35,9 @@ export function records(panel) {
     fill(
       current,
       h("h3", "This run"),
-      hint("All that is done here goes into an ordinary record. One that you open stays as it is: playing on starts a new one."),
+      hint(
+        "All that is done here goes into an ordinary record. One that you open stays as it is: playing on starts a new one.",
+      ),
       record ? h("pre", `pomg replay ${record}`) : h("p", "Its record begins with the first step."),
       record && h("div.row", button("Check that it replays", check)),
     );

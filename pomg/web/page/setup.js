@@ -22,7 +22,10 @@ export function setup(panel) {
       else update({ notice: "No setting was changed. A new seed needs a restart." });
     }
 
-    const buttons = [h("button.primary", "Apply now"), h("button", { value: "restart" }, "Restart")];
+    const buttons = [
+      h("button.primary", "Apply now"),
+      h("button", { value: "restart" }, "Restart"),
+    ];
     const start = h("div.stack", field("seed", seed), rest.elements);
     fill(
       panel,

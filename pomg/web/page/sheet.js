@@ -2,7 +2,12 @@
 
 import { h } from "./dom.js";
 
-export const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+export const ARROWS = {
+  ArrowLeft: [-1, 0],
+  ArrowRight: [1, 0],
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1],
+};
 
 export class Sheet {
   constructor(layers, redraw, properties = {}) {
@@ -18,8 +23,11 @@ export class Sheet {
   /** A cleared layer, in CSS pixels. */
   pen(layer = 0) {
     const canvas = this.canvases[layer];
-    const [width, height] = [this.width, this.height].map((size) => Math.round(size * devicePixelRatio));
-    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    const [width, height] = [this.width, this.height].map((size) =>
+      Math.round(size * devicePixelRatio),
+    );
+    if (canvas.width !== width || canvas.height !== height)
+      Object.assign(canvas, { width, height });
     const pen = canvas.getContext("2d");
     pen.reset();
     pen.scale(devicePixelRatio, devicePixelRatio);
@@ -53,7 +61,8 @@ export class Sheet {
   magnify(factor, at) {
     const zoom = Math.min(Math.max(this.zoom * factor, 1), 40);
     const fromMiddle = [at[0] - this.width / 2, at[1] - this.height / 2];
-    const moved = (shift, axis) => fromMiddle[axis] + ((shift - fromMiddle[axis]) * zoom) / this.zoom;
+    const moved = (shift, axis) =>
+      fromMiddle[axis] + ((shift - fromMiddle[axis]) * zoom) / this.zoom;
     [this.shift, this.zoom] = [zoom === 1 ? [0, 0] : this.shift.map(moved), zoom];
     this.redraw();
   }
@@ -75,13 +84,22 @@ export function disc(pen, x, y, radius) {
 export function ring(pen, x, y, radius, color) {
   pen.beginPath();
   disc(pen, x, y, radius);
-  for (const [lineWidth, strokeStyle] of [[5, "white"], [2.5, color]]) {
+  for (const [lineWidth, strokeStyle] of [
+    [5, "white"],
+    [2.5, color],
+  ]) {
     Object.assign(pen, { lineWidth, strokeStyle }).stroke();
   }
 }
 
 export function caption(pen, text, x, y, textAlign, fillStyle) {
-  Object.assign(pen, { textAlign, fillStyle, strokeStyle: "#FFFFFFE0", lineWidth: 3, lineJoin: "round" });
+  Object.assign(pen, {
+    textAlign,
+    fillStyle,
+    strokeStyle: "#FFFFFFE0",
+    lineWidth: 3,
+    lineJoin: "round",
+  });
   pen.strokeText(text, x, y);
   pen.fillText(text, x, y);
 }

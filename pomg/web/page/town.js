@@ -3,7 +3,14 @@
 import { INK, PALETTE } from "./colors.js";
 import { caption, disc } from "./sheet.js";
 
-export const boundsOf = (map) => [0.5, 0.5, [...map.ground[0]].length + 0.5, map.ground.length + 0.5];
+export const boundsOf = (map) => [
+  0.5,
+  0.5,
+  [...map.ground[0]].length + 0.5,
+  map.ground.length + 0.5,
+];
+
+export const isWall = (map, x, y) => map.legend[[...map.ground[y - 1]][x - 1]].kind === "wall";
 
 export function drawGround(sheet, pen, map, gap = 0) {
   map.ground.forEach((row, y) => {
@@ -22,9 +29,10 @@ export function drawAreas(sheet, pen, map, outlined) {
       Object.assign(pen, { strokeStyle: PALETTE[at % 6], lineWidth: 2 });
       pen.strokeRect(x, y, sheet.x(right + 0.5) - x - 3, sheet.y(bottom + 0.5) - y - 3);
     }
-    if (boxes.length && sheet.unit > 6) {
-      caption(pen, name, sheet.x(boxes[0][0] - 0.5) + 6, sheet.y(boxes[0][1] - 0.5) + 15, "left", INK);
-    }
+    if (!boxes.length || sheet.unit <= 6) return;
+    const [left, top, , bottom] = boxes[0];
+    const line = top < bottom && isWall(map, left, top) ? top + 1 : top;
+    caption(pen, name, sheet.x(left - 0.5) + 6, sheet.y(line - 0.5) + 15, "left", INK);
   });
 }
 
@@ -39,7 +47,11 @@ export function drawThing(sheet, pen, mark, symbol, x, y) {
   pen.roundRect(-half, -half, 2 * half, 2 * half, half / 3);
   Object.assign(pen, { fillStyle: symbol.color }).fill();
   pen.rotate(isItem ? -Math.PI / 4 : 0);
-  Object.assign(pen, { fillStyle: isItem ? INK : "white", textAlign: "center", textBaseline: "middle" });
+  Object.assign(pen, {
+    fillStyle: isItem ? INK : "white",
+    textAlign: "center",
+    textBaseline: "middle",
+  });
   pen.font = `${Math.round(sheet.unit * 0.45)}px system-ui, sans-serif`;
   if (sheet.unit > 15) pen.fillText(mark, 0, 0);
   pen.restore();
@@ -57,12 +69,14 @@ export function drawPerson(sheet, pen, x, y, color) {
 export function drawNames(sheet, pen, people) {
   const taken = [];
   pen.font = "600 12px system-ui, sans-serif";
-  for (const { name, x, y } of people.length <= 40 ? people : []) {
+  for (const [name, x, y] of people.length <= 40 ? people : []) {
     const [middle, half] = [sheet.x(x), pen.measureText(name).width / 2 + 2];
-    const above = sheet.y(y) - sheet.unit * 0.38 - 4;
+    const above = sheet.y(y) - sheet.unit * 0.45 - 4;
     const isFree = (line) =>
-      taken.every((t) => Math.abs(t.line - line) >= 12 || Math.abs(t.middle - middle) > t.half + half);
-    const line = [above, sheet.y(y) + sheet.unit * 0.38 + 13, above - 13, above - 26].find(isFree);
+      taken.every(
+        (t) => Math.abs(t.line - line) >= 12 || Math.abs(t.middle - middle) > t.half + half,
+      );
+    const line = [above, sheet.y(y) + sheet.unit * 0.45 + 14, above - 13, above - 26].find(isFree);
     if (line === undefined) continue;
     taken.push({ line, middle, half });
     caption(pen, name, middle, line, "center", INK);

@@ -1,6 +1,7 @@
 // The bar of controls at the top, and the stage: worlds, charts and posts.
 
-import { Chart } from "./chart.js";
+import { observation, refill } from "./agents.js";
+import { Chart, horizon } from "./chart.js";
 import { $, fill, h, optionsOf, whenChanged, words } from "./dom.js";
 import { active, listen, send, state, update } from "./link.js";
 import { World, nameOf } from "./world.js";
@@ -31,24 +32,27 @@ function wireControls() {
   $("#timeline").oninput = async ({ target }) => {
     if (seeking) return;
     seeking = true;
-    for (let sent; sent !== target.value; ) await send("go", { round: Number((sent = target.value)) });
+    for (let sent; sent !== target.value;)
+      await send("go", { round: Number((sent = target.value)) });
     seeking = false;
   };
   listen(({ view, waiting }) => {
-    $("#timeline").max = view.played;
+    $("#timeline").max = horizon(view);
     if (!seeking && !waiting) $("#timeline").value = view.cursor;
   });
 
   document.onkeydown = (event) => {
     if (event.key === "Escape") update({ notice: null });
     const typing = event.target.matches("textarea, select, [type=text], [type=number]");
-    if (!typing && !event.ctrlKey && !event.metaKey && !event.altKey) KEYS[event.key]?.();
+    if (state.view && !typing && !event.ctrlKey && !event.metaKey && !event.altKey)
+      KEYS[event.key]?.();
   };
 }
 
 const showScenario = whenChanged((scenario) => {
   const names = [...new Set([...state.catalog.scenario, scenario])];
-  fill($("#scenario"), optionsOf(names.map((name) => [name, name.split(/[\\/]/).at(-1)]))).value = scenario;
+  fill($("#scenario"), optionsOf(names.map((name) => [name, name.split(/[\\/]/).at(-1)]))).value =
+    scenario;
   document.title = `${$("#scenario").selectedOptions[0].text} · pomg`;
 });
 
@@ -65,7 +69,8 @@ function showControls({ view, status }) {
   $("#back").disabled = !view.cursor || view.seat;
   $("#timeline").disabled = view.seat;
   $("#extend").hidden = !view.over || view.ended;
-  $("#clock").textContent = `Round ${view.cursor}` + (view.over && view.ended ? ", the end" : ` of ${view.rounds}`);
+  $("#clock").textContent =
+    `Round ${view.cursor}` + (view.over && view.ended ? ", the end" : ` of ${view.rounds}`);
   $("#speed").value = view.speed;
   $("#about").textContent = active().rules.about;
   $("#arrange").hidden = active().kind !== "network" || view.seat;
@@ -75,12 +80,13 @@ function showControls({ view, status }) {
 
 let slow; // a timer, so that a quick command does not flash a message
 
-function showMessages({ status, waiting, connected, notice }) {
+function showMessages({ view, status, waiting, connected, notice }) {
   const [done, total] = status.progress ?? [];
   const box = $("#progress");
   clearTimeout(slow);
   box.hidden = connected && !total && (box.hidden || !waiting);
-  if (waiting) slow = setTimeout(() => (box.hidden = false), 500);
+  const running = view.playing && !view.seat?.turn;
+  if (waiting || running) slow = setTimeout(() => (box.hidden = false), waiting ? 500 : 2000);
   const asking = total ? `The model has given ${done} of ${total} replies` : "Working…";
   box.firstChild.textContent = connected ? asking : "The server does not answer. Trying again…";
   if (total && connected) Object.assign(box.lastChild, { max: total, value: done });
@@ -90,31 +96,47 @@ function showMessages({ status, waiting, connected, notice }) {
 }
 
 const worlds = [new World(), new World()];
-const charts = new Map();
+const CHART = 220; // the least width of one
+let [charts, chartsWidth] = [[], 0];
 
 function titleOf(view, branch) {
   if (view.seat) return `What ${nameOf(branch.people, branch.you)} sees`;
   const failed = Object.entries(branch.failures).map(([reason, count]) => `${count} × ${reason}`);
   const total = Object.values(branch.failures).reduce((sum, count) => sum + count, 0);
-  const failures = total > 0 && h("span.hint.warn", { title: failed.join("\n") }, `${total} failed actions`);
-  if (!view.fork) return [`${branch.people.ids.length.toLocaleString("en")} agents`, failures];
-  const settings = Object.entries(view.fork.settings).map(([k, v]) => `${words(k)}: ${v[branch.side]}`);
+  const failures =
+    total > 0 && h("span.hint.warn", { title: failed.join("\n") }, `failed actions: ${total}`);
+  const count = branch.people.ids.length;
+  if (!view.fork) return [`${count.toLocaleString("en")} agent${count === 1 ? "" : "s"}`, failures];
+  const settings = Object.entries(view.fork.settings).map(
+    ([k, v]) => `${words(k)}: ${v[branch.side]}`,
+  );
   const behind = branch.round !== view.cursor && h("span.hint", `at round ${branch.round}`);
   const badge = h(`span.badge.${"ab"[branch.side]}`, "AB"[branch.side]);
   return [badge, settings.join(", ").slice(0, 90), behind, failures];
 }
 
-const showCharts = whenChanged((view) => {
-  $("#below").hidden = view.seat;
+const showCharts = whenChanged((view, width) => {
+  [$("#below").hidden, $("#sees").hidden] = [view.seat, !view.seat];
   if (view.seat) return;
-  const names = [...new Set(view.branches.flatMap((branch) => Object.keys(branch.measures.series)))];
-  for (const name of names) if (!charts.has(name)) charts.set(name, new Chart(name));
-  placeCharts(JSON.stringify(names));
-  for (const name of names) charts.get(name).show(view);
+  const names = [
+    ...new Set(view.branches.flatMap((branch) => Object.keys(branch.measures.series))),
+  ];
+  placeCharts(JSON.stringify(names), Math.max(Math.floor(width / CHART), 1));
+  for (const chart of charts) chart.show(view);
 });
 
-const placeCharts = whenChanged((names) => {
-  fill($("#charts"), JSON.parse(names).map((name) => charts.get(name).element));
+const placeCharts = whenChanged((listed, room) => {
+  const names = JSON.parse(listed);
+  charts = names.slice(0, room).map((name) => new Chart(name, names.length > room ? names : []));
+  fill(
+    $("#charts"),
+    charts.map((chart) => chart.element),
+  );
+});
+
+const showSeen = whenChanged(() => {
+  const sees = state.view.seat?.sees;
+  if (sees) refill($("#sees"), observation(sees));
 });
 
 const showPosts = whenChanged(({ posts, people, map }) => {
@@ -136,12 +158,20 @@ function showStage({ view, agent, target }) {
     fill(world.title, titleOf(view, branch));
     world.show(branch, agent, view.seat ? target : null);
   });
-  showCharts(view);
+  showCharts(view, chartsWidth);
+  showSeen(view.seat?.turn, view.seat?.agent);
   showPosts(active());
 }
 
 export function watch() {
-  fill($("#worlds"), worlds.map((world) => world.element));
+  fill(
+    $("#worlds"),
+    worlds.map((world) => world.element),
+  );
   wireControls();
+  new ResizeObserver(([{ contentRect }]) => {
+    chartsWidth = contentRect.width || chartsWidth;
+    requestAnimationFrame(() => update());
+  }).observe($("#charts"));
   for (const show of [showControls, showMessages, showStage]) listen(show);
 }

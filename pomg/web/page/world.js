@@ -26,6 +26,7 @@ export class World {
     Object.assign(this.sheet.element, {
       onclick: (event) => this.choose(this.sheet.point(event)),
       onpointermove: (event) => this.describe(this.sheet.point(event)),
+      onpointerleave: () => (this.readout.value = ""),
       onkeydown: (event) => this.press(event),
     });
     const zoom = (event) => {
@@ -46,6 +47,7 @@ export class World {
   });
 
   number = whenChanged((people) => {
+    this.readout.value = "";
     this.rows = new Map(people.ids.map((id, row) => [id, row]));
   });
 
@@ -57,7 +59,8 @@ export class World {
       bounds[at % 2] = Math.min(bounds[at % 2], value - edge);
       bounds[2 + (at % 2)] = Math.max(bounds[2 + (at % 2)], value + edge);
     });
-    this.bounds = map ? boundsOf(map) : bounds;
+    const isStar = this.branch.kind === "network" && "you" in this.branch;
+    this.bounds = map ? boundsOf(map) : isStar ? [-1.15, -1.15, 1.15, 1.15] : bounds;
   });
 
   at = (row) => [this.points[2 * row], this.points[2 * row + 1]];
@@ -71,17 +74,42 @@ export class World {
     if (!branch || !sheet.width) return;
     const isNetwork = branch.kind === "network";
     const framing = sheet.frame(this.bounds, isNetwork ? 14 : 2);
-    const spacing = (Math.min(sheet.width, sheet.height) * sheet.zoom ** 0.5) / this.levels.length ** 0.5;
+    const spacing =
+      (Math.min(sheet.width, sheet.height) * sheet.zoom ** 0.5) / this.present().length ** 0.5;
     this.radius = isNetwork ? Math.min(Math.max(spacing * 0.15, 2), 11) : sheet.unit * 0.45;
     this.drawGround(framing, branch.map, branch.ties, isNetwork && branch.points);
     const pen = sheet.pen(1);
+    if (branch.kind !== "grid") this.drawTrace(pen);
     if (branch.map) this.drawTown(pen);
     else this.drawAgents(pen);
-    this.drawTrace(pen);
-    if (this.chosen >= 0) ring(pen, ...this.pixel(this.chosen), this.radius + 3.5, INK);
-    if (this.chosen >= 0 && "you" in branch && !branch.map) {
-      const [x, y] = this.pixel(this.chosen);
-      caption(pen, "you", x, y + this.radius + 19, "center", INK);
+    if (branch.kind === "grid") this.drawTrace(pen);
+    if (this.chosen >= 0)
+      ring(pen, ...this.pixel(this.chosen), this.radius + (branch.map ? 0 : 3.5), INK);
+    this.drawLabels(pen);
+  }
+
+  drawLabels(pen) {
+    const { people, map, you } = this.branch;
+    if (map) {
+      const name = (row) => nameOf(people, row) + (row === you ? " (you)" : "");
+      drawNames(
+        this.sheet,
+        pen,
+        this.present().map((row) => [name(row), ...this.at(row)]),
+      );
+    } else if (you !== undefined) {
+      const few = this.branch.kind === "network" && this.present().length <= 30;
+      for (const row of few ? this.present() : [you]) {
+        const [x, y] = this.pixel(row);
+        caption(
+          pen,
+          row === you ? "you" : nameOf(people, row),
+          x,
+          y + this.radius + 19,
+          "center",
+          INK,
+        );
+      }
     }
   }
 
@@ -94,7 +122,11 @@ export class World {
     } else if (ties) {
       const ends = unpack(ties, Uint32Array);
       const faint = Math.min(Math.max(8 / Math.sqrt(ends.length), 0.03), 0.4);
-      Object.assign(pen, { strokeStyle: "#55616E", globalAlpha: faint, lineWidth: 1 / devicePixelRatio });
+      Object.assign(pen, {
+        strokeStyle: "#55616E",
+        globalAlpha: faint,
+        lineWidth: 1 / devicePixelRatio,
+      });
       for (let at = 0; at < ends.length; at += 2) {
         pen.beginPath();
         pen.moveTo(...this.pixel(ends[at]));
@@ -110,7 +142,12 @@ export class World {
     if (isGrid) {
       const [left, top, right, bottom] = this.bounds;
       pen.fillStyle = "#F3F5F8";
-      pen.fillRect(sheet.x(left), sheet.y(top), (right - left) * sheet.unit, (bottom - top) * sheet.unit);
+      pen.fillRect(
+        sheet.x(left),
+        sheet.y(top),
+        (right - left) * sheet.unit,
+        (bottom - top) * sheet.unit,
+      );
     }
     Object.assign(pen, { strokeStyle: "white", lineWidth: 1.2 });
     for (const row of this.present()) {
@@ -119,8 +156,13 @@ export class World {
         sheet.cell(pen, ...this.at(row), sheet.unit > 9 ? 1 : 0);
         continue;
       }
+      const [x, y] = this.pixel(row);
+      if (radius <= 2) {
+        pen.fillRect(Math.round(x) - 2, Math.round(y) - 2, 3, 3); // discs this small only cost time
+        continue;
+      }
       pen.beginPath();
-      disc(pen, ...this.pixel(row), radius);
+      disc(pen, x, y, radius);
       pen.fill();
       if (radius > 4) pen.stroke();
     }
@@ -133,17 +175,15 @@ export class World {
     unpack(branch.lit ?? "").forEach((lit, at) => {
       if (!lit) sheet.cell(pen, (at % width) + 1, Math.floor(at / width) + 1);
     });
-    const symbols = Object.entries(branch.map.legend).filter(([, s]) => /furniture|item/.test(s.kind));
+    const symbols = Object.entries(branch.map.legend).filter(([, s]) =>
+      /furniture|item/.test(s.kind),
+    );
     for (const [name, x, y] of branch.things) {
       const known = symbols.find(([, symbol]) => symbol.name === name);
       drawThing(sheet, pen, ...(known ?? ["?", { kind: "item", color: PALETTE[1] }]), x, y);
     }
-    const people = this.present().map((row) => {
-      const [x, y] = this.at(row);
-      drawPerson(sheet, pen, x, y, colorOf(branch.key, this.levels[row]));
-      return { name: nameOf(branch.people, row) + (row === branch.you ? " (you)" : ""), x, y };
-    });
-    drawNames(sheet, pen, people);
+    for (const row of this.present())
+      drawPerson(sheet, pen, ...this.at(row), colorOf(branch.key, this.levels[row]));
     if (this.target) ring(pen, sheet.x(this.target[0]), sheet.y(this.target[1]), this.radius, MARK);
   }
 
@@ -155,8 +195,11 @@ export class World {
     for (const { id, noticed, source } of trace.rows) {
       if (noticed === null || noticed > until || !this.rows.has(id)) continue;
       const here = this.pixel(this.rows.get(id));
-      Object.assign(pen, { strokeStyle: MARK, lineWidth: this.radius > 4 ? 2 : 1 }).beginPath();
-      disc(pen, ...here, this.radius + 1.5);
+      Object.assign(pen, {
+        strokeStyle: MARK,
+        lineWidth: this.radius > 4 ? 1.5 : 0.75,
+      }).beginPath();
+      disc(pen, ...here, this.radius + 2);
       if (this.rows.has(source)) {
         pen.moveTo(...here);
         pen.lineTo(...this.pixel(this.rows.get(source)));
@@ -188,16 +231,23 @@ export class World {
 
   near(point) {
     const reach = Math.max(this.radius * 1.6, 9) / this.sheet.unit;
-    return this.best(point, (dx, dy) => (Math.hypot(dx, dy) <= reach ? Math.hypot(dx, dy) : Infinity));
+    return this.best(point, (dx, dy) =>
+      Math.hypot(dx, dy) <= reach ? Math.hypot(dx, dy) : Infinity,
+    );
   }
 
   describe(point, row = this.near(point)) {
     const { key, people, things, map } = this.branch;
     const [x, y] = point.map(Math.round);
     const level = this.levels[row];
-    const value = key.labels[level] ?? `about ${(key.low + (level / TOP) * (key.high - key.low)).toPrecision(2)}`;
-    const agent = row >= 0 && nameOf(people, row) + (key.name && level !== MISSING ? `: ${value}` : "");
-    const lying = (things ?? []).filter((thing) => thing[1] === x && thing[2] === y).map(([name]) => name);
+    const value =
+      key.labels[level] ??
+      `about ${(key.low + (level / TOP) * (key.high - key.low)).toPrecision(2)}`;
+    const agent =
+      row >= 0 && nameOf(people, row) + (key.name && level !== MISSING ? `: ${value}` : "");
+    const lying = (things ?? [])
+      .filter((thing) => thing[1] === x && thing[2] === y)
+      .map(([name]) => name);
     this.readout.value = [agent, ...lying, map && `${x},${y}`].filter(Boolean).join(" · ");
   }
 
@@ -218,7 +268,8 @@ export class World {
   press(event) {
     const { sheet, branch, chosen } = this;
     const zoom = { "+": 1.5, "=": 1.5, "-": 1 / 1.5 }[event.key];
-    if (zoom) sheet.magnify(zoom, chosen < 0 ? [sheet.width / 2, sheet.height / 2] : this.pixel(chosen));
+    if (zoom)
+      sheet.magnify(zoom, chosen < 0 ? [sheet.width / 2, sheet.height / 2] : this.pixel(chosen));
     if (!ARROWS[event.key]) return;
     event.preventDefault();
     const [east, south] = ARROWS[event.key];
@@ -228,7 +279,9 @@ export class World {
     }
     const ahead = (dx, dy, row) => {
       const [along, across] = [dx * east + dy * south, Math.abs(dx * south - dy * east)];
-      return along > 0 || (!dx && !dy && (row - chosen) * (east + south) > 0) ? along + 2 * across : Infinity;
+      return along > 0 || (!dx && !dy && (row - chosen) * (east + south) > 0)
+        ? along + 2 * across
+        : Infinity;
     };
     const row = chosen < 0 ? this.present()[0] : this.best(this.at(chosen), ahead);
     if (row >= 0) this.select(row);
