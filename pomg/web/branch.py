@@ -9,7 +9,7 @@ from pomg.io.record.recorder import Recorder
 from pomg.io.record.script import Diverged, Script, outside_row
 from pomg.kernel.api import Env, Sim, Watcher
 from pomg.kernel.names import name_of
-from pomg.kernel.sim import Moment, Step
+from pomg.kernel.watchers import Moment, Step
 from pomg.llm import Session
 from pomg.web.folder import Folder
 
@@ -175,7 +175,7 @@ class Branch:
 
     def _rewind(self, round_: int) -> None:
         assert self.recorder is not None
-        self.recorder._detach()  # its last checkpoint stands
+        self.recorder.abandon()  # its last checkpoint stands
         self.past = self.past.until(round_)
         self.opened, self.recorder, self.sim = self.path, None, self.again(round_)
         self.sim.watchers = [self.past]

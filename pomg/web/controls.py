@@ -17,7 +17,7 @@ from pomg.kernel import names, notation
 from pomg.kernel.api import Env, Sim, build, declared
 from pomg.kernel.component import REQUIRED, checked, code_of, parameters, settings
 from pomg.kernel.spec import Family, describe, label
-from pomg.kernel.start import _ONLY_AT_THE_START
+from pomg.kernel.start import ONLY_AT_THE_START
 from pomg.llm import Model
 
 _TYPES = ("number", "integer", "boolean", "string")
@@ -112,7 +112,7 @@ class Controls:
                 values = {key: _text(item) for key, item in settings(value).items()}
                 field["value"] = {**values, "use": _name(value)}
             shared = name in parameters(Env)
-            fields.append(field | {"shared": shared, "start": name in _ONLY_AT_THE_START})
+            fields.append(field | {"shared": shared, "start": name in ONLY_AT_THE_START})
         return {
             "scenario": _name(env),
             "about": env.about,

@@ -20,8 +20,8 @@ from pomg.kernel.api import (
 from pomg.kernel.columns import full_name, table_of
 from pomg.kernel.kinds import Kind
 from pomg.kernel.observation import Turn
-from pomg.kernel.sim import Step
 from pomg.kernel.state import BUILT_IN
+from pomg.kernel.watchers import Step
 from pomg.policies.human import situations
 from pomg.web.branch import Branch
 

@@ -15,10 +15,13 @@ function turn(shown) {
   const when = `round ${shown.round}` + (shown.stage === "act" ? "" : `, ${shown.stage}`);
   if (!shown.did) return [h("h3", "What it would be shown now"), observation(shown)];
   const notes = Object.entries(shown.notes).filter(([, value]) => written(value));
+  const isLong = ([, value]) => written(value).length > 40;
+  const short = notes.filter((note) => !isLong(note));
   return [
     h("h3", `What it did in ${when}`),
     h("div.callout", facts(shown.did), h("p", deed({ ...shown, did: {} }))),
-    notes.map(([name, value]) => details(name, h("pre", written(value)))),
+    notes.filter(isLong).map(([name, value]) => details(name, h("pre", written(value)))),
+    short.length > 0 && details("what its policy noted", facts(Object.fromEntries(short))),
     h("h3", "What it was shown for that"),
     observation(shown),
   ];
