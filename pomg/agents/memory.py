@@ -65,10 +65,10 @@ class Memory(Component):
         self, mind: Mind, vector: Array, now: int, text: ArrayLike = "", weight: ArrayLike = 1.0
     ) -> None:
         """Add an entry to each agent's memory in `mind`, except where `weight` is 0."""
-        entry = {"memory.vector": vector, "memory.weight": weight, "memory.round": now}
-        entry |= {"memory.text": np.array(text, object)} if "memory.text" in mind else {}
-        entry = {
-            name: np.broadcast_to(given, mind[name][:, 0].shape) for name, given in entry.items()
+        new = {"memory.vector": vector, "memory.weight": weight, "memory.round": now}
+        new |= {"memory.text": np.array(text, object)} if "memory.text" in mind else {}
+        entry: Mind = {
+            name: np.broadcast_to(given, mind[name][:, 0].shape) for name, given in new.items()
         }
         rows = np.flatnonzero(entry["memory.weight"])
         leaving = {name: mind[name][rows, self.active - 1] for name in entry}

@@ -75,7 +75,7 @@ class Traits(Component):
             traits[:, at] = np.where(np.isnan(given), traits[:, at], given)
         return {"traits": traits, "traits.first": traits, "interactions": np.zeros(len(obs), int)}
 
-    def update(self, mind: Mind, gradient: Array, where: ArrayLike = True) -> None:
+    def update(self, mind: Mind, gradient: Array, where: Array | bool = True) -> None:
         """One interaction for the agents `where`. A gradient that is not finite moves nothing."""
         largest = np.abs(gradient).max(axis=1, keepdims=True)
         gradient = np.where(np.isfinite(largest), gradient, 0.0)

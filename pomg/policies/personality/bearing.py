@@ -48,7 +48,7 @@ class Bearing(Component):
         """
         feed = obs.feed if "feed" in obs.brief.feeds else None
         shown = feed.columns if feed is not None and feed.table == "agents" else []
-        cues = {}
+        cues: dict[str, Array] = {}
         for name, column in obs.brief.columns.items():
             if name in obs:
                 whose = name.replace("world.", "the ") if "." in name else f"your {name}"

@@ -12,7 +12,8 @@ RECENT, LASTING = 10, 100  # the turns that the two habits average over
 
 
 def initial(bearing: Bearing, obs: Observation) -> Mind:
-    n, mind = len(obs), {}
+    n = len(obs)
+    mind: Mind = {}
     for action, options in bearing.options.items():
         if not isinstance(obs.actions.get(action), Target):
             mind[f"habit.{action}"] = np.zeros((n, 2, len(options)))
@@ -41,7 +42,7 @@ def expression(options: Mapping[str, Weights], shares: Array, traits: Sequence[s
         [[weights.get(name, 0.0) for name in traits] for weights in options.values()]
     )
     beyond_chance = shares - 1 / (len(options) + 1)
-    return sum(beyond_chance[:, at, None] * row for at, row in enumerate(loadings))
+    return np.asarray(sum(beyond_chance[:, [at]] * row for at, row in enumerate(loadings)))
 
 
 def update(mind: Mind, action: str, shares: Array, acted: Array) -> None:

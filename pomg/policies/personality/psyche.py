@@ -148,7 +148,7 @@ class Psyche(Component):
             )
             context = np.column_stack([recollection, np.zeros(len(obs)), rank])
             mind["emotion"] = self.emotion.update(mind["emotion"], impact, context)
-            now |= dict(zip(FEELINGS, (mind["emotion"].T + 1) / 2, strict=True))
+            now |= feelings(mind)
         mind["cues"], mind["expected"] = seen, recollection
 
         who = dict(zip(self.traits.names, mind["traits"].T, strict=True)) | standing
@@ -205,6 +205,13 @@ class Psyche(Component):
         self.plans.update(mind, mind["outlook"], appeal, rng)
         plan = {f"you plan to {g}": mind["plan.goal"] == at for at, g in enumerate(bearing.goals)}
         return plan | {"commitment": mind["plan.commitment"]}
+
+
+def feelings(mind: Mind) -> dict[str, Array]:
+    """The emotion, if the mind has one, as levels from 0 to 1."""
+    if "emotion" not in mind:
+        return {}
+    return dict(zip(FEELINGS, (mind["emotion"].T + 1) / 2, strict=True))
 
 
 def _checked(cues: Mapping[str, Any], n: int) -> dict[str, Array]:

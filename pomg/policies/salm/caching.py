@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -79,7 +80,7 @@ class Decisions(Watcher):
         """
         _, first, counts = np.unique(self.keys(policy.coarseness), True, return_counts=True)
         prompts = self.layers(policy, first)
-        starts = [list(dict.fromkeys(p[:end] for p in prompts)) for end in (1, 2)]
+        starts = [list(dict.fromkeys(p[:end] for p in prompts)) for end in (1, 2, 3)]
         say, choice = (
             wording_of(policy.wording),
             isinstance(self.brief.actions[self.action], Choice),
@@ -93,7 +94,7 @@ class Decisions(Watcher):
 
         whole, [frame] = lengths(list(prompts)), lengths([("",)])
         reused = 0
-        for shorter, longer in zip(starts, [starts[1], prompts], strict=True):
+        for shorter, longer in pairwise(starts):
             size = dict(zip(shorter, lengths(shorter) - frame, strict=True))
             reused += sum(size[p[: len(shorter[0])]] for p in longer) - sum(size.values())
         unlayered = float(whole.sum())

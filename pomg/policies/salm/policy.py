@@ -7,7 +7,7 @@ from pomg.kernel.observation import Brief
 from pomg.policies.llm import LLM, Prompt, quote
 from pomg.policies.llm.wording import wording_of
 from pomg.policies.personality import Psyche, Situation
-from pomg.policies.personality.psyche import FEELINGS
+from pomg.policies.personality.psyche import feelings
 from pomg.policies.salm.layers import in_words, opening
 
 TEMPLATE = "{{ personality }}\n{{ context }}"
@@ -44,7 +44,7 @@ class Salm(Psyche, LLM):
         if "traits" not in mind:  # it speaks for an agent of another policy
             return super().respond(obs, mind, rng)
         who = dict(zip(self.traits.names, mind["traits"].T, strict=False))
-        now = dict(zip(FEELINGS, (mind["emotion"].T + 1) / 2, strict=True)) if self.emotion else {}
+        now = feelings(mind)
         prompts = self._in_full(obs, mind, Situation(who, now, {}, {}))
         return self.replace(speaks=True).ask(obs, prompts, rng)
 
