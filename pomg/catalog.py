@@ -67,7 +67,7 @@ SHELF = {
         "friedkin-johnsen": "policies.opinion:FriedkinJohnsen",
         "deffuant": "policies.opinion:Deffuant",
         "mixed": "policies.mixed:Mixed",
-        "llm": "policies.llm:LLM",
+        "llm": "policies.llm.policy:LLM",
         "imitate-best": "policies.classic:ImitateBest",
         "threshold": "policies.classic:Threshold",
         "wary": "policies.classic:Wary",
