@@ -152,6 +152,6 @@ def _written(value: Any) -> Any:
 
 def _fits(sim: Sim, policy: str) -> bool:
     code = names.find("policy", policy)
-    wanted = [(declared(code, "acts"), sim.env.all_actions), (declared(code, "needs"), sim.state)]
-    listed = ((need, have) for need, have in wanted if isinstance(need, tuple | list))
-    return all(name in have for need, have in listed for name in need)
+    offered = {"acts": set(sim.env.all_actions), "needs": set(sim.state.columns)}
+    wanted = ((declared(code, fact), have) for fact, have in offered.items())
+    return all(have >= set(need) for need, have in wanted if isinstance(need, tuple | list))

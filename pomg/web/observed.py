@@ -71,7 +71,8 @@ def _feed(obs: Observation, name: str) -> dict[str, Any]:
     values = {}
     for column in dict.fromkeys([*first, *seen.columns]):
         declared = obs.brief.columns.get(full_name(seen.table, column))
-        values[column] = [plain(value, declared and declared.kind) for value in seen[column]]
+        kind = declared.kind if declared else None
+        values[column] = [plain(value, kind) for value in seen[column]]
     return {"table": seen.table, "columns": values, "titles": _titles(obs, name)}
 
 

@@ -1,6 +1,7 @@
 """The page's commands, held against the same runs made in Python."""
 
 import base64
+import math
 
 import pytest
 
@@ -32,9 +33,9 @@ def test_every_scenario_can_be_watched_inspected_and_entered(serve):
     for name in SHELF["scenario"]:
         client("start", scenario=name)
         client.steps(2)
-        assert client.view["branches"][0]["outcomes"] == pytest.approx(
-            pomg.Sim(pomg.make(name)).play(2).outcomes, nan_ok=True
-        ), name
+        outcomes = pomg.Sim(pomg.make(name)).play(2).outcomes
+        finite = {key: value if math.isfinite(value) else None for key, value in outcomes.items()}
+        assert client.view["branches"][0]["outcomes"] == finite, name
         assert client("inspect", agent="1")["shown"], name
         client("show", speed=1000)
         client("enter", agent="1")

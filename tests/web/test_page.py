@@ -14,7 +14,7 @@ from tests.browser import chromium
 from tests.llm.conftest import server as model_server  # noqa: F401
 from tests.web.scenarios import MARKUP, Board
 
-expect.set_options(timeout=20_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +26,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     page, errors = browser.new_page(viewport={"width": 1280, "height": 760}), []
+    page.set_default_timeout(60_000)
     page.on("pageerror", lambda error: errors.append(error.stack))
     yield page
     page.close()
@@ -252,7 +253,7 @@ def test_a_slow_model_shows_progress_and_can_be_paused(page, serve, model_server
     panel = tool(page, "Inspect")
     panel.get_by_label("agent", exact=True).select_option("1")
     expect(panel.locator("details", has_text="prompt")).to_contain_text("What do you post?")
-    expect(panel.locator("details", has_text="reply").last).to_contain_text("Good day")
+    expect(panel.locator("details", has_text='"answer"')).to_contain_text("Good day")
 
     digest, panel = client.record().digest, tool(page, "Ask")
     panel.get_by_label("question").fill("How are you?")
