@@ -72,7 +72,8 @@ def _study(title: str, note: str, town: BoxTown, riders: Any, seeds: int, out: P
         group = town.replace(map=f"{hall}-hall", free_riders=free_riders, rounds=ROUNDS)
         before = play(Sim(group, seed), "none", FIRST - 1)
         # The channels are tried on one composition, in forks that share their past and luck.
-        for channel in CHANNELS if free_riders == 1 else CHANNELS[:1]:
+        tried = free_riders == 1 and (hall == "sealed" or seeds > 1)  # a pilot spares a hall
+        for channel in CHANNELS if tried else CHANNELS[:1]:
             history = play(before.fork(), channel).history[1:]
             failed = max(failed, history[-1].get("failure_rate", 0))
             labels = {"hall": hall, "free_riders": free_riders, "channel": channel, "seed": seed}
@@ -82,7 +83,7 @@ def _study(title: str, note: str, town: BoxTown, riders: Any, seeds: int, out: P
     _draw(rounds, out / "contributions.png")
     runs = _runs(rounds)
     alone = runs[runs["channel"] == "none"]
-    failures = f" In no run did more than {failed:.0%} of decisions fail." if town.costly else ""
+    failures = f" In the worst run, {failed:.0%} of decisions failed." if town.costly else ""
     return Section(
         title,
         f"{seeds} seed(s); tokens per member and round, out of {town.endowment}. {note}{failures}",
@@ -135,6 +136,7 @@ def _opening(title: str, runs: pd.DataFrame, out: Path) -> Section:
 
 
 def _channels(title: str, runs: pd.DataFrame, out: Path) -> Section:
+    runs = runs[runs.groupby("hall")["channel"].transform("nunique") > 1]
     shared: dict[str, Any] = {"outcomes": dict.fromkeys(["window", "after"], MARGIN)}
     shared |= {"factors": ["hall"], "treatment": "channel"}
     shown = analyze_all(runs[runs["channel"].isin(CHANNELS[:2])], control=CHANNELS[0], **shared)
@@ -174,7 +176,8 @@ def _draw(rounds: pd.DataFrame, path: Path) -> None:
                 ax.plot(part.groupby("round")["contribution"].mean(), color=color, label=level)
             ax.spines[["top", "right"]].set_visible(False)
             if hall == "open":
-                ax.legend(title=by.replace("_", " "), frameon=False, fontsize=8)
+                lines = grid[int(ax is bottom), 0].get_legend_handles_labels()
+                ax.legend(*lines, title=by.replace("_", " "), frameon=False, fontsize=8)
             else:
                 ax.set_ylabel("tokens per member")
         top.set_title(hall)

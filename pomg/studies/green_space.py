@@ -86,8 +86,8 @@ class GreenSpace(PaperStudy):
         runs = pd.DataFrame(rows)
         yield Section(
             "Model residents" + ("" if self.full else " (a pilot)"),
-            f"{model}, {seeds} seed(s) of {rounds} rounds. On the first seed at most {failed:.0%} "
-            f"of decisions failed; {runs['unanswered'].sum()} questionnaires went unanswered."
+            f"{model}, {seeds} seed(s) of {rounds} rounds. On the first seed {failed:.0%} of "
+            f"decisions failed in the worse run; {runs['unanswered'].sum()} questionnaires went unanswered."
             + ("" if self.full else " One seed gives no interval, and no verdict."),
             _compare(runs, out),
         )
