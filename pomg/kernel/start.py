@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from pomg.kernel.env import Env
     from pomg.kernel.events import Event
 
-ONLY_AT_THE_START = _ONLY_AT_THE_START = {"n", "population", "prior", "persona", "relabeled"}
+ONLY_AT_THE_START = {"n", "population", "prior", "persona", "relabeled"}
 _NOBODY = Network.numbered(Graph.of(0))
 
 
