@@ -87,7 +87,8 @@ class GreenSpace(PaperStudy):
         yield Section(
             "Model residents" + ("" if self.full else " (a pilot)"),
             f"{model}, {seeds} seed(s) of {rounds} rounds. On the first seed {failed:.0%} of "
-            f"decisions failed in the worse run; {runs['unanswered'].sum()} questionnaires went unanswered."
+            f"decisions failed in the worse run. Questionnaires without an answer: "
+            f"{runs['unanswered'].sum()}."
             + ("" if self.full else " One seed gives no interval, and no verdict."),
             _compare(runs, out),
         )
