@@ -1,6 +1,6 @@
 """The studies of MASim (arXiv 2512.07195): audits with the rule-based twin, and a model's pilot."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ import pandas as pd
 
 from pomg.audit.probe import probe
 from pomg.audit.report import Section
-from pomg.audit.study import Study
+from pomg.audit.study import CONTROL, Study
 from pomg.envs.media import Media, judge, plot_flows
 from pomg.exposures.embedding import SPELLING
 from pomg.kernel.api import File, PomgError, PositiveCount, run
@@ -26,13 +26,15 @@ AT_HOME = "groups:column=country"
 
 
 class MasimStudy(PaperStudy):
-    """Attributes:
-    surveys: A folder with ess9-gb.csv and ess10-no.csv. Without it, users are synthetic.
-    embedder: The recommender's. By default the multilingual one with `model`, else "spelling".
-    translator: The model whose translations between English and German are shown.
-    parts: Those to run. By default all, and without `model` those of the rule-based twin.
-    users, rounds, seeds: Users are per country. By default 100, 20 and 10. Without `full`,
-        the pilot has 4, 2 and 3, and the audit of size 4 seeds.
+    """What `pomg study masim` runs.
+
+    Attributes:
+        surveys: A folder with ess9-gb.csv and ess10-no.csv. Without it, users are synthetic.
+        embedder: The recommender's. By default the multilingual one with `model`, else "spelling".
+        translator: The model whose translations between English and German are shown.
+        parts: Those to run. By default all, and without `model` those of the rule-based twin.
+        users, rounds, seeds: Users are per country. By default 100, 20 and 10. Without `full`,
+            the pilot has 4, 2 and 3, and the audit of size 4 seeds.
     """
 
     surveys: File | None = None
@@ -125,7 +127,7 @@ class MasimStudy(PaperStudy):
         n, news = self._settings()["n"], {"news for": {"news": "for"}}
         seeds = self.seeds or (10 if self.full else 4)  # a large run takes as long as 20 small ones
         study = self._study(
-            "Size", "shift", factors={"n": [n, 10 * n]}, treatments=news, seeds=seeds
+            "Size", "shift", "homophily", factors={"n": [n, 10 * n]}, treatments=news, seeds=seeds
         )
         return _audited(study, out, workers, "n counts the users of both countries.")
 
@@ -212,6 +214,9 @@ def _audited(study: Study, out: Path, workers: int | None, text: str) -> Section
             "outcome": analysis.outcome,
             "treatment": analysis.treated or "",
             "design": effect.label,
+            "control": _control(audit.runs, effect.design, analysis.outcome)
+            if study.treatments
+            else "",
             "estimate": effect.estimate,
             "low": effect.low,
             "high": effect.high,
@@ -223,3 +228,11 @@ def _audited(study: Study, out: Path, workers: int | None, text: str) -> Section
     table = pd.DataFrame(rows)
     table = table.loc[:, (table != "").any()]
     return Section(study.title, f"{text}\n\n{audit.sentence}", table, alert=" ".join(audit.notes))
+
+
+def _control(runs: pd.DataFrame, design: Mapping[str, Any], outcome: str) -> float:
+    """The control arm's mean in one design."""
+    chosen = runs["arm"] == CONTROL
+    for factor, level in design.items():
+        chosen &= runs[factor].astype(str) == str(level)
+    return float(runs.loc[chosen, outcome].mean())
