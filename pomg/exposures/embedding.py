@@ -33,7 +33,7 @@ def embed(embedder: ModelSource, texts: Sequence[str]) -> Array:
     """A float32 unit vector for each text. Each distinct text is embedded once."""
     place = {text: at for at, text in enumerate(dict.fromkeys(texts))}
     if embedder == SPELLING:
-        given = [_spelled(text) for text in place]
+        given: Any = [_spelled(text) for text in place]
     else:
         given = embedder([*place]) if callable(embedder) else model_of(embedder).embed([*place])
     vectors = np.asarray(given, np.float32)

@@ -111,8 +111,8 @@ class Recommender(AtMost, Among):
         rows = rows[self._eligible(state, rows, authors)]
         written = state["posts.author"][rows]
         order = written.argsort(kind="stable")
-        bounds = (written[order].searchsorted(ids, side) for side in ("left", "right"))
-        own = Feed.ranges(state, ids, *bounds, order, "posts")  # type: ignore[call-arg]
+        first, end = (written[order].searchsorted(ids, side) for side in ("left", "right"))
+        own = Feed.ranges(state, ids, first, end, order, "posts")
         interests, vectors = (state[name] for name in self.ranks_by)
         blocks = nearest.shortlists(
             unit(interests[ids]),

@@ -18,7 +18,7 @@ def flows(sim: Sim, *, last: bool = False) -> "pd.DataFrame":
     """How many posts each country's users (rows) read from each source, in all or `last` round."""
     import pandas as pd
 
-    countries = list(sim.env.countries)  # type: ignore[attr-defined]
+    countries = list(sim.env.countries)
     counts = sim.state["world.flows" if last else "world.all_flows"].copy()
     return pd.DataFrame(counts, pd.Index(countries, name="reader"), [*countries, "news"])
 
