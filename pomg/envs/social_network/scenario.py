@@ -42,7 +42,7 @@ class SocialNetwork(Env):
     strangers: Share = 0.1  # of introductions, where ties change
 
     n, rounds, prior = 30, 30, "random"
-    exposure, policy = "sample:k=3", "pomg.policies.personality:Personality"
+    exposure, policy = "sample:k=3", "personality"
     reveals = ("known", "rapport", "bonded", "profile")  # through what a feed says of a pair
 
     columns = {
