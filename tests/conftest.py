@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,10 @@ os.environ.setdefault("MPLCONFIGDIR", str(_CACHE / "matplotlib"))
 _SCRATCH = tempfile.TemporaryDirectory()
 os.environ["XDG_CACHE_HOME"] = _SCRATCH.name
 os.environ.pop("POMG_STORE", None)
+
+# A shell's background job ignores Ctrl-C and passes that on, but some tests send it to a child.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "quick",
