@@ -14,8 +14,9 @@ from pomg.kernel.env import Env
 from pomg.kernel.errors import PomgError, PomgWarning, explained
 from pomg.kernel.fast import Array
 from pomg.kernel.observation import Turn
-from pomg.kernel.sim import Sim, Watcher
+from pomg.kernel.sim import Sim
 from pomg.kernel.stack import run_many, stackable
+from pomg.kernel.watchers import Watcher
 from pomg.llm import Budget, BudgetSpent, Session
 
 FEWEST_STACKED = 6

@@ -7,8 +7,9 @@ from typing import Any
 
 from pomg.kernel.component import code_of
 from pomg.kernel.observation import Turn
-from pomg.kernel.sim import Sim, Watcher
+from pomg.kernel.sim import Sim
 from pomg.kernel.spec import label
+from pomg.kernel.watchers import Watcher
 
 _METHODS = ("legal", "exposed", "transition", "reward", "settle", "measure", "done")
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from pomg.kernel.env import Env
 from pomg.kernel.errors import PomgError
-from pomg.kernel.sim import Sim, Watcher
+from pomg.kernel.sim import Sim
 from pomg.kernel.spec import build
+from pomg.kernel.watchers import Watcher
 
 
 def make(scenario: Any, /, **settings: Any) -> Env:

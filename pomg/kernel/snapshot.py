@@ -10,8 +10,9 @@ import numpy as np
 from pomg.kernel import start
 from pomg.kernel.fast import Array
 from pomg.kernel.network import Graph
-from pomg.kernel.sim import Moment, Sim
+from pomg.kernel.sim import Sim
 from pomg.kernel.turns import Plan
+from pomg.kernel.watchers import Moment
 
 _OF_SIM = (
     "minds",

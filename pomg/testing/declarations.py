@@ -12,7 +12,7 @@ from pomg.kernel.columns import table_of
 from pomg.kernel.component import parameters
 from pomg.kernel.errors import unknown
 from pomg.kernel.locality import obstacle, reach
-from pomg.kernel.sim import Step
+from pomg.kernel.watchers import Step
 from pomg.testing import probes
 from pomg.testing.probes import Broken
 from pomg.testing.repeatable import difference

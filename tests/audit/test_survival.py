@@ -105,11 +105,12 @@ def test_a_killed_study_goes_on_to_the_digest_of_an_unbroken_one(tmp_path):
     shutil.copy(GROWTH, tmp_path)
     path, out = tmp_path / "study.toml", tmp_path / "out"
     path.write_text(
-        'scenario = "growth.py:Growth"\nnoise = 1\npause = 0.05\nseeds = 50\ncontrols = false\n'
+        'scenario = "growth.py:Growth"\nnoise = 1\npause = 0.05\nseeds = 120\ncontrols = false\n'
         "[factors]\n"
     )
     args = [sys.executable, "-m", "pomg", "audit", path, "--out", out, "--workers", "1"]
-    before = 0
+    # First, so that this process has its imports behind it when it races the other.
+    unbroken, before = Study.load(path, pause=0).run(workers=0).digest, 0
     for stop in (signal.SIGKILL, signal.SIGINT):
         with subprocess.Popen(args, stderr=subprocess.PIPE, start_new_session=True) as process:
             while process.poll() is None and not _has_more(out, before):
@@ -118,13 +119,13 @@ def test_a_killed_study_goes_on_to_the_digest_of_an_unbroken_one(tmp_path):
                 Study.load(path).run(out, workers=0)
             process.send_signal(stop) if stop == signal.SIGKILL else os.killpg(process.pid, stop)
             said = process.communicate(timeout=60)[1].decode()  # ends when the workers have, too
-        assert before < saved(out) < 50
+        assert before < saved(out) < 120
         before = saved(out)
     assert (process.returncode, "same command goes on" in said) == (130, True)
     assert "Traceback" not in said
     resumed = Study.load(path).run(out, workers=0, report=False)
     assert resumed.reused == before
-    assert resumed.digest == Study.load(path, pause=0).run(workers=0).digest
+    assert resumed.digest == unbroken
 
 
 def _has_more(out, before):

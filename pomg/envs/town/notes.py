@@ -13,7 +13,7 @@ from pomg.envs.town.sight import map_of
 from pomg.kernel.api import Array, Number, Observation, PomgError, Sim, Watcher
 from pomg.kernel.errors import unknown
 from pomg.kernel.observation import Turn
-from pomg.kernel.sim import Step
+from pomg.kernel.watchers import Step
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -17,7 +17,8 @@ from pomg.io.record.rows import DETAIL, at_least
 from pomg.io.record.script import Diverged
 from pomg.io.record.stored import Stored
 from pomg.kernel.errors import PomgError, PomgWarning, unknown
-from pomg.kernel.sim import Moment, Sim
+from pomg.kernel.sim import Sim
+from pomg.kernel.watchers import Moment
 from pomg.llm.session import MissingReply, Session
 
 if TYPE_CHECKING:

@@ -22,9 +22,10 @@ from pomg.kernel.events import Event
 from pomg.kernel.keys import texts
 from pomg.kernel.observation import Turn
 from pomg.kernel.run import make
-from pomg.kernel.sim import Sim, Step, Watcher
+from pomg.kernel.sim import Sim
 from pomg.kernel.snapshot import restore, snapshot
 from pomg.kernel.spec import label
+from pomg.kernel.watchers import Step, Watcher
 from pomg.llm.session import Session
 
 _SECONDS = 2.0  # between checkpoints, unless they would take more than the share below

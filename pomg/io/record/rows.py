@@ -14,8 +14,9 @@ from pomg.kernel.keys import texts
 from pomg.kernel.kinds import Choice, Kind, PerSource, Target
 from pomg.kernel.network import Graph
 from pomg.kernel.observation import Turn
-from pomg.kernel.sim import Sim, Step
+from pomg.kernel.sim import Sim
 from pomg.kernel.state import BUILT_IN, State
+from pomg.kernel.watchers import Step
 
 # Each level keeps the tables of those before it, and these.
 DETAIL = {

@@ -10,7 +10,8 @@ import numpy as np
 from pomg.io.record import packing
 from pomg.kernel.errors import PomgError
 from pomg.kernel.events import Event
-from pomg.kernel.sim import Moment, Sim, Step
+from pomg.kernel.sim import Sim
+from pomg.kernel.watchers import Moment, Step
 
 
 class Diverged(PomgError):

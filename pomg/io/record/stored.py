@@ -18,7 +18,7 @@ from pomg.kernel import names
 from pomg.kernel.env import Env
 from pomg.kernel.errors import PomgError
 from pomg.kernel.events import Event
-from pomg.kernel.sim import Moment
+from pomg.kernel.watchers import Moment
 
 
 class Stored:

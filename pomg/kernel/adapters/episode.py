@@ -12,7 +12,8 @@ from pomg.kernel.fast import Array
 from pomg.kernel.kinds import Kind, PerSource, Shares, Text, shaped
 from pomg.kernel.minds import Mind
 from pomg.kernel.observation import Observation, Turn
-from pomg.kernel.sim import Sim, Watcher
+from pomg.kernel.sim import Sim
+from pomg.kernel.watchers import Watcher
 
 if TYPE_CHECKING:
     from pomg.kernel.env import Env

@@ -66,7 +66,7 @@ class Salm(Psyche, LLM):
         return list(zip(who, now or [""] * len(who), strict=True))
 
     def _layered(self, obs: Observation, situation: Situation) -> list[Prompt]:
-        say, persona = wording_of(self.wording), obs._turn.live().env.persona
+        say, persona = wording_of(self.wording), obs.brief.persona
         traits = self.traits.among(persona).values()
         facts = {say.term(name): obs[name].tolist() for name in persona if name not in traits}
         prompts = []
