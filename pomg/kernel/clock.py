@@ -28,11 +28,12 @@ class Clock(ABC):
     briefs: dict[str, Brief]
     _updates: list[Callable[..., None]]
 
-    ended = False  # whether the scenario has said that it is done
-    plan: Plan | None = None  # None between stages
-    cursor = 0
-    turn: Turn | None = None
-    _batching = _batched = False  # asked for; and done to the current plan
+    def __init__(self) -> None:
+        self.ended = False  # whether the scenario has said that it is done
+        self.plan: Plan | None = None  # None between stages
+        self.cursor = 0
+        self.turn: Turn | None = None
+        self._batching = self._batched = False  # asked for; and done to the current plan
 
     @abstractmethod
     def _fire_due(self, new_round: bool = False) -> bool: ...

@@ -5,6 +5,7 @@ It returns the entries that changed. Its `measure(mind)`, if it has one, adds ou
 """
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,8 +22,7 @@ def as_mind(given: Mapping[str, Any], n: int) -> Mind:
     for name, values in given.items():
         array = np.array(values)
         array = array.astype(object) if array.dtype.kind in "US" else array
-        _require_plain(name, array)
-        mind[name] = np.full(n, array) if array.ndim == 0 else array
+        mind[name] = unshared(np.full(n, array) if array.ndim == 0 else array)
         if len(mind[name]) != n:
             raise PomgError(
                 f"The initial mind's {name!r} has shape {array.shape}, for {n} agents.",
@@ -36,7 +36,6 @@ def check(minds: Mind, n: int, changes: Mapping[str, Any]) -> None:
         if name not in minds:
             raise unknown("entry of the mind", name, minds)
         kept, values = minds[name], np.asarray(given)
-        _require_plain(name, values)
         if values.ndim and values.shape != (n, *kept.shape[1:]):
             raise PomgError(
                 f"The mind's {name!r} has shape {values.shape}; expected {(n, *kept.shape[1:])}.",
@@ -49,11 +48,8 @@ def check(minds: Mind, n: int, changes: Mapping[str, Any]) -> None:
             )
 
 
-def _require_plain(name: str, values: Array) -> None:
-    """A list or a dict would be shared between forks, and could not be saved."""
-    for kind in set(map(type, values.flat)) if values.dtype == object else ():
-        if not issubclass(kind, str | int | float | np.generic | None):
-            raise PomgError(
-                f"The mind's {name!r} holds a {kind.__name__}.",
-                "Keep numbers and text, in arrays of a fixed width, as pomg.agents.memory does.",
-            )
+def unshared(values: Array) -> Array:
+    """A fresh array in which no list or dict is still shared, with a fork or another agent."""
+    if values.dtype != object or set(map(type, values.flat)) <= {str}:
+        return values
+    return np.fromiter(map(deepcopy, values.flat), object, values.size).reshape(values.shape)

@@ -28,6 +28,7 @@ class Sim(Clock, Results):
     """One run of a scenario: its state, its minds, and where it stands in the round."""
 
     def __init__(self, env: "Env", seed: int = 0, watchers: Iterable[Watcher] = ()) -> None:
+        super().__init__()
         self.state = start.start(env, int(seed))
         self.watchers = list(watchers)
         self.minds: Mind = {}
@@ -70,7 +71,8 @@ class Sim(Clock, Results):
         rng = Rng(self.state, ids, "policy")
         if self._initial_mind is None:
             return policy(obs, rng), None
-        decided = policy(obs, {name: values[ids] for name, values in self.minds.items()}, rng)
+        own = {name: minds.unshared(values[ids]) for name, values in self.minds.items()}
+        decided = policy(obs, own, rng)
         if not isinstance(decided, tuple) or len(decided) != 2:
             raise PomgError("A policy with a mind returned no pair.", "Return actions, mind.")
         return decided

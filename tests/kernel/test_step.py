@@ -185,11 +185,22 @@ def test_an_absurd_slot_is_a_failure(slot):
     assert sum(pomg.run(Game, lambda obs, rng: {"whom": slot}, rounds=1).failures.values()) == 4
 
 
-def test_what_would_be_lost_or_shared_in_silence_is_refused():
+def test_what_would_be_lost_in_silence_is_refused():
     state = pomg.Sim(Market()).state
     with pytest.raises(pomg.PomgError, match="whole numbers"):
         state.add("stock", [0], 0.5)
     with pytest.raises(pomg.PomgError, match="'failure' is not text"):
         pomg.run(Game, lambda obs, rng: {"failure": obs["money"] > 0})
-    with pytest.raises(pomg.PomgError, match="holds a dict"):
-        pomg.Sim(Game(policy=pomg.declares(initial=lambda *_: {"memo": {}})(lambda *_: None)))
+
+
+def test_a_list_in_a_mind_is_shared_with_no_one():
+    @pomg.declares(initial=lambda obs, rng: {"memo": {"rounds": []}})
+    def hoarder(obs, mind, rng):
+        for memo in mind["memo"]:
+            memo["rounds"].append(obs.round)
+        return {"opinion": 0.5}, mind
+
+    sim = pomg.Sim(pomg.make("opinion", n=2, rounds=3, policy=hoarder)).play(1)
+    fork = sim.fork()
+    assert sim.play().minds["memo"].tolist() == [{"rounds": [1, 2, 3]}] * 2
+    assert fork.minds["memo"].tolist() == [{"rounds": [1]}] * 2

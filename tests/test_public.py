@@ -1,0 +1,118 @@
+"""What a release promises: names, signatures, flags, and each scenario's results.
+
+`python -m tests.test_public` pins what has been added. It never drops or changes a pin.
+"""
+
+import hashlib
+import inspect
+import json
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer
+
+import pomg
+from pomg.cli import COMMANDS
+from pomg.kernel import names
+from pomg.kernel.component import REQUIRED, parameters
+from pomg.kernel.spec import label
+
+PINNED, GOLDEN = (Path(__file__).with_name(name) for name in ("public.txt", "golden.json"))
+MODULES = ("kernel.api", "audit", "io", "llm", "research", "testing")
+
+
+def signature(name, function):
+    """A line for each parameter, so that a new optional one is an addition and not a change."""
+    yield f"{name}()"
+    for at, p in enumerate(inspect.signature(function).parameters.values()):
+        place = "keyword" if p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD) else at
+        plain = isinstance(p.default, bool | int | float | str | None)
+        default = "" if p.default is p.empty else f"={p.default!r}" if plain else "=..."
+        if p.name not in ("self", "cls"):
+            yield f"{name}({place}: {p.name}{default})"
+
+
+def settings(name, code):
+    for key, (_, default) in parameters(code).items():
+        inherited = code is not pomg.Env and parameters(pomg.Env).get(key, (0, 0))[1] is default
+        if not inherited:
+            yield f"{name}({key}{'' if default is REQUIRED else '=' + label(default)})"
+
+
+def members(name, thing):
+    yield name
+    if inspect.isfunction(thing):
+        yield from signature(name, thing)
+    if not (inspect.isclass(thing) and thing.__module__.startswith("pomg")):
+        return
+    if issubclass(thing, pomg.Component):
+        yield from settings(name, thing)
+    for base in (base for base in thing.__mro__ if base.__module__.startswith("pomg")):
+        for key, member in vars(base).items():
+            member = getattr(member, "__func__", member)
+            ours = key == "__init__" and not issubclass(thing, pomg.Component)
+            if inspect.isfunction(member) and (ours or key[0] != "_"):
+                yield from signature(f"{name}.{key}", member)
+            elif key[0] != "_" and hasattr(member, "__get__"):
+                yield f"{name}.{key}"
+
+
+def interface():
+    for module in (import_module(f"pomg.{name}") for name in MODULES):
+        prefix = module.__name__.removesuffix(".kernel.api")
+        for name in module.__all__:
+            yield from members(f"{prefix}.{name}", getattr(module, name))
+    for family in names.FAMILIES:
+        for name, entry in names.NAMES[family].items():
+            if str(entry).startswith("pomg."):
+                yield f"{family} {name}: {entry.rpartition(':')[2]}"
+                yield from settings(f"{family} {name}", names.find(family, name))
+    for name in COMMANDS:
+        app = typer.Typer(add_completion=False)
+        app.command()(import_module(f"pomg.cli.{name}").command)
+        yield f"pomg {name}"
+        for option in typer.main.get_command(app).params:
+            yield from (f"pomg {name} {flag}" for flag in option.opts)
+
+
+def arithmetic():
+    """A mark of this machine's last bits, which differ between processors."""
+    x = np.arange(1, 4097) / 1031
+    grid = x.reshape(64, 64)
+    found = np.exp(x), np.log(x), np.log1p(x), np.cos(x), np.tanh(x), x**0.3, x.sum()
+    found += np.einsum("ij,ij->i", grid, grid.T), np.einsum("ij,ij->i", grid, grid)
+    return hashlib.sha256(b"".join(np.asarray(v).tobytes() for v in found)).hexdigest()[:12]
+
+
+def playthrough(scenario):
+    env = pomg.make(scenario, rounds=3)
+    sim = pomg.run(env, seed=1)
+    found = {"digest": sim.digest, "arithmetic": arithmetic(), "outcomes": sim.outcomes}
+    return f"{scenario}-v{env.version}", found
+
+
+def pinned():
+    return set(PINNED.read_text(encoding="utf-8").splitlines())
+
+
+def test_nothing_public_is_gone_or_changed_and_all_of_it_is_pinned():
+    now = set(interface())
+    assert not sorted(pinned() - now), "this breaks programs that were written against a release"
+    assert not sorted(now - pinned()), "pin these with: python -m tests.test_public"
+
+
+@pytest.mark.parametrize("scenario", pomg.catalog.SHELF["scenario"])
+def test_a_scenario_plays_as_its_version_always_has(scenario):
+    name, found = playthrough(scenario)
+    golden = json.loads(GOLDEN.read_text())[name]
+    assert found["outcomes"] == pytest.approx(golden["outcomes"], rel=1e-9, nan_ok=True)
+    if found["arithmetic"] == golden["arithmetic"]:
+        assert found["digest"] == golden["digest"]
+
+
+if __name__ == "__main__":
+    PINNED.write_text("\n".join(sorted(pinned() | set(interface()))) + "\n", encoding="utf-8")
+    played = dict(map(playthrough, pomg.catalog.SHELF["scenario"]))
+    GOLDEN.write_text(json.dumps(played | json.loads(GOLDEN.read_text()), indent=1) + "\n")
