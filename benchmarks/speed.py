@@ -6,6 +6,7 @@ Needs the extra `bench`, and an otherwise idle machine. All parts take about fiv
 """
 
 import argparse
+import gc
 import re
 import resource
 import subprocess
@@ -70,9 +71,12 @@ def check_that_all_compute_the_same():
 
 
 def rates(env, others):
-    """Updates per CPU second, each the median of three turns taken in rotation."""
+    """Updates per CPU second, each the median of seven turns taken in rotation."""
     players, measure = contestants(env, others), rivals.PEERS["updates_per_second"]
-    turns = [{k: measure(play, env.n, 0.1) for k, (play, _) in players.items()} for _ in range(3)]
+    gc.collect()
+    gc.freeze()  # or Mesa's collections would pay for every library that is loaded here
+    turns = [{k: measure(play, env.n, 0.06) for k, (play, _) in players.items()} for _ in range(7)]
+    gc.unfreeze()
     return {name: median(turn[name] for turn in turns) for name in players}
 
 
@@ -104,7 +108,7 @@ def ten_thousand():
 
 
 def replicates(env):
-    return list(pomg.run_many(env, range(1000)))
+    return [sim.outcomes for sim in pomg.run_many(env, range(1000))]
 
 
 def small():
@@ -114,8 +118,12 @@ def small():
             found = rates(env, able(scheduler))
             if scheduler == "shuffled":
                 yield against_mesa(f"one run of 100, `shuffled`, `{policy}`", found, 1)
-            setup, whole = (cpu_seconds(replicates, env.replace(rounds=r)) for r in (0, 100))
-            found["pomg"] = 1000 * 100 * 100 / (whole - setup)
+            spans = [
+                cpu_seconds(replicates, env.replace(rounds=100))
+                - cpu_seconds(replicates, env.replace(rounds=0))
+                for _ in range(3)
+            ]
+            found["pomg"] = 1000 * 100 * 100 / median(spans)
             yield against_mesa(f"1,000 replicates of 100, `{scheduler}`, `{policy}`", found, 10)
 
 

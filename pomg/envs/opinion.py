@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from pomg.kernel.api import Array, Env, Number, Rng, State, shown
 
 
@@ -26,8 +28,9 @@ class Opinion(Env):
 
     def measure(self, state: State) -> dict[str, Any]:
         opinions = state.present("opinion")
-        mean = opinions.sum() / len(opinions)  # .mean() and .var() would dominate a small run
-        return {"mean": mean, "variance": ((opinions - mean) ** 2).sum() / len(opinions)}
+        mean = np.add.reduce(opinions) / len(opinions)  # .mean() and .var() would slow a small run
+        gaps = opinions - mean
+        return {"mean": mean, "variance": np.add.reduce(gaps * gaps) / len(opinions)}
 
     def invariants(self, state: State) -> dict[str, Any]:
         return {"opinions stay on the scale": (abs(state["opinion"] - 0.5) <= 0.5).all()}

@@ -40,8 +40,17 @@ def _base(luck: Any, nth: Any, salt: Any) -> Any:
 
 
 @njit(inline="always")
-def _unit(base: Any, other: Any) -> float:
-    return np.int64(_mix(base + U(other) * U(0xD1342543DE82EF95)) >> U(11)) * 2.0**-53
+def _with(base: Any, other: Any) -> Any:
+    return base + U(other) * U(0xD1342543DE82EF95)
+
+
+@compiled
+def _units(inputs: Array) -> Array:
+    """Hash into [0, 1). A loop of its own, since only one without look-ups is vectorized."""
+    out = np.empty(len(inputs))
+    for i in range(len(inputs)):
+        out[i] = np.int64(_mix(inputs[i]) >> U(11)) * 2.0**-53
+    return out
 
 
 @compiled
@@ -66,11 +75,11 @@ def hash_texts(letters: Array, lengths: Array) -> Array:
 @checked
 def draw(luck: Array, ledger: Array, ids: Array, stream: int, moment: int, other: Any) -> Array:
     """A uniform number for each of `ids`; `other` is None or a further key for each."""
-    out, salt = np.empty(len(ids)), _salt(stream, moment)
+    inputs, salt = np.empty(len(ids), U), _salt(stream, moment)
     for i in range(len(ids)):
         base = _base(luck[ids[i]], ledger[ids[i], NTH], salt)
-        out[i] = _unit(base, 0) if other is None else _unit(base, other[i])
-    return out
+        inputs[i] = base if other is None else _with(base, other[i])
+    return _units(inputs)
 
 
 @compiled
@@ -95,12 +104,12 @@ def flatten(starts: Array, stops: Array, index: Array, items: Array, total: int)
 def draw_slots(
     luck: Array, ledger: Array, ids: Array, stream: int, moment: int, offsets: Array, keys: Array
 ) -> Array:
-    out, salt = np.empty(len(keys)), _salt(stream, moment)
+    inputs, salt = np.empty(len(keys), U), _salt(stream, moment)
     for i in range(len(ids)):
         base = _base(luck[ids[i]], ledger[ids[i], NTH], salt)
         for slot in range(U(offsets[i]), U(offsets[i + 1])):
-            out[slot] = _unit(base, keys[slot])
-    return out
+            inputs[slot] = _with(base, keys[slot])
+    return _units(inputs)
 
 
 @compiled
@@ -142,11 +151,13 @@ def pick(
     stops: Array,
     index: Array,
 ) -> Array:
-    out, salt = np.empty(len(ids), np.int64), _salt(stream, moment)
+    out, inputs, salt = np.empty(len(ids), np.int64), np.empty(len(ids), U), _salt(stream, moment)
     for i in range(len(ids)):
-        count = stops[U(index[i])] - starts[U(index[i])]
-        draw = _unit(_base(luck[U(ids[i])], ledger[U(ids[i]), NTH], salt), 0)
-        out[i] = min(np.int64(draw * count), count - 1)
+        inputs[i] = _base(luck[U(ids[i])], ledger[U(ids[i]), NTH], salt)
+        out[i] = stops[U(index[i])] - starts[U(index[i])]
+    draws = _units(inputs)
+    for i in range(len(ids)):
+        out[i] = min(np.int64(draws[i] * out[i]), out[i] - 1)
     return out
 
 

@@ -29,7 +29,7 @@ def id_order(ids: Sequence[str] | Array) -> Array:
     return by_text[np.argsort(digits[by_text], kind="stable")]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16384)
 def name_key(*parts: object) -> int:
     """A signed 64-bit hash of a few names and whole numbers."""
     text = "\0".join(map(str, parts)).encode("utf-8", "surrogatepass")

@@ -130,7 +130,8 @@ class Sim(Clock, Results):
     # What the clock calls for
 
     def _settle(self) -> None:
-        self.env.settle(self.state, Rng(self.state, self.state.everyone, "settle"))
+        if self.env.overrides("settle"):
+            self.env.settle(self.state, Rng(self.state, self.state.everyone, "settle"))
 
     def _close_round(self) -> None:
         state = self.state

@@ -77,7 +77,7 @@ class Plan:
             raise PomgError("A scheduler's cuts do not divide its agents.", "Use pomg.Turns.of.")
         numbers = np.arange(first, end)
         if len(turns) < len(agents):
-            numbers = numbers.repeat(sizes)
+            numbers = np.full(len(agents), first) if len(turns) == 1 else numbers.repeat(sizes)
             codes = agents if len(turns) == 1 else numbers * n + agents
             if not (codes[1:] > codes[:-1]).all():
                 order = codes.argsort()
