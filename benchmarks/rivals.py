@@ -4,7 +4,10 @@ Each builder returns a function that plays one round, and one that reads the res
 """
 
 import inspect
+import json
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import mesa
@@ -12,7 +15,8 @@ import networkx as nx
 import numpy as np
 
 # The fixed yardsticks: Mesa at its fastest, and a fused Numba loop as the limit.
-PEERS = runpy.run_path(str(Path(__file__).parents[2] / "shared" / "bench" / "peers.py"))
+YARDSTICK = Path(__file__).parents[2] / "shared" / "bench" / "peers.py"
+PEERS = runpy.run_path(str(YARDSTICK))
 EPSILON = PEERS["EPSILON"]
 
 
@@ -26,6 +30,12 @@ def in_mesa(graph, start, voter, shuffled):
     play = PEERS["mesa_round"](as_networkx(graph), start, voter, shuffled)
     model = inspect.getclosurevars(play).nonlocals["model"]
     return play, lambda: np.array([a.opinion for a in sorted(model.agents, key=_number)])
+
+
+def mesa_alone(policy, scheduler):
+    """Mesa's rate for 10,000 agents in a fresh process, where its objects lie closer together."""
+    command = [sys.executable, YARDSTICK, "--policy", policy, "--scheduler", scheduler]
+    return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)["mesa"]
 
 
 def _number(agent):

@@ -104,6 +104,7 @@ def ten_thousand():
     for scheduler, target in ("synchronous", 50), ("shuffled", 20):
         for policy in POLICIES:
             found = rates(opinion(10_000, policy, scheduler), able(scheduler))
+            found["Mesa"] = max(found["Mesa"], rivals.mesa_alone(policy, scheduler))
             yield against_mesa(f"10,000 agents, `{scheduler}`, `{policy}`", found, target)
 
 
@@ -218,22 +219,21 @@ def study():
 
 
 PARTS = {f.__name__: f for f in (ten_thousand, small, large, unbatched, schelling, latency, study)}
-HEAD = ["Work", "pomg", *RIVALS, "Result", "Target", ""]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-    parser.add_argument("--write", type=Path, help="the page whose table to replace")
+    parser.add_argument("--write", type=Path, help="the page whose rows to replace")
     args = parser.parse_args()
     if not args.parts:
         check_that_all_compute_the_same()
-    lines = ["| " + " | ".join(HEAD) + " |", "|---" * len(HEAD) + "|"]
-    lines += [line for name in args.parts or PARTS for line in PARTS[name]()]
+    lines = [line for name in args.parts or PARTS for line in PARTS[name]()]
     if args.write:
-        page = args.write.read_text(encoding="utf-8")
-        table = re.compile(r"^\| Work \| pomg .*?\n(?!\|)", re.MULTILINE | re.DOTALL)
-        args.write.write_text(table.sub(lambda _: "\n".join(lines) + "\n", page, 1), "utf-8")
+        new = {line.split(" | ")[0]: line for line in lines}
+        page = args.write.read_text(encoding="utf-8").splitlines()
+        rows = (new.get(line.split(" | ")[0], line) for line in page)
+        args.write.write_text("\n".join(rows) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
