@@ -16,6 +16,7 @@ theme:
   palette:
     - { media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey }
     - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey }
+extra_css: [tables.css]
 markdown_extensions: [tables, pymdownx.superfences, { toc: { permalink: true } }]
 plugins:
   - search
@@ -27,6 +28,7 @@ plugins:
             show_root_heading: true
             show_root_full_path: false
             show_source: false
+            show_bases: false
             members_order: source
             filters: ["!^_"]
             docstring_options: { warnings: false }

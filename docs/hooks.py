@@ -32,7 +32,9 @@ def api():
         for thing in (getattr(module, public) for public in module.__all__):
             defined = inspect.isclass(thing) or inspect.isfunction(thing)
             if defined and thing.__module__.startswith("pomg"):
-                yield f"::: {thing.__module__}.{thing.__name__}\n"
+                inherited = thing.__name__ in ("Sim", "Feed", "Seen")
+                yield f"::: {thing.__module__}.{thing.__name__}"
+                yield f"    options: {{inherited_members: {inherited}}}\n"
 
 
 def on_files(files, config):

@@ -6,6 +6,7 @@
 import hashlib
 import inspect
 import json
+import re
 from importlib import import_module
 from pathlib import Path
 
@@ -59,7 +60,18 @@ def members(name, thing):
                 yield f"{name}.{key}"
 
 
+def taught():
+    """What the manual and the lessons import from further inside, since readers will copy it."""
+    root = Path(__file__).parents[1]
+    for page in [*(root / "docs").rglob("*.md"), *(root / "notebooks").glob("*.ipynb")]:
+        text = page.read_text(encoding="utf-8")
+        for module, listed in re.findall(r"from (pomg\.[\w.]+) import ([\w, ]+)", text):
+            for name in listed.split(", "):
+                yield from members(f"{module}.{name}", getattr(import_module(module), name))
+
+
 def interface():
+    yield from taught()
     for module in (import_module(f"pomg.{name}") for name in MODULES):
         prefix = module.__name__.removesuffix(".kernel.api")
         for name in module.__all__:
