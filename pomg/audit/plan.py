@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from pomg import __version__
 from pomg.audit import factors as factoring
 from pomg.audit.battery import battery
 from pomg.audit.changes import changed, dotted
@@ -21,6 +20,10 @@ from pomg.kernel.run import make
 
 RESERVED = ("arm", "seed", "digest", "error", "round", "measure", "low", "middle", "high")
 Change = tuple[Place, str, Any]  # where the study says it, the setting, and its value
+
+# Raise it when a correction to the kernel changes results. A release alone must not, or it would
+# cut a study off from the runs and replies that were paid for.
+KERNEL_VERSION = 0
 
 
 class Plan:
@@ -79,7 +82,7 @@ class Plan:
         contents = [sorted(part.values(), key=str) for part in inputs.values()]
         # By position too, as a scheduler and a prior can share a name.
         contents.append([declared(part, "version") for part in parts(settings(env))])
-        key = value_digest([__version__, task, env, self._summaries, contents])[:32]
+        key = value_digest([KERNEL_VERSION, task, env, self._summaries, contents])[:32]
         return self.variants.setdefault(key, Variant(key, title, env, self._summaries, task))
 
     @property

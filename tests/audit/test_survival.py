@@ -177,3 +177,12 @@ def test_a_newer_format_is_refused(tmp_path):
         database.execute("PRAGMA user_version = 2")
     with pytest.raises(PomgError, match="has format 2"):
         run(tmp_path)
+
+
+def test_a_folder_of_format_1_is_reused_whole(tmp_path):
+    """The fixture is what this study left in its folder. It must never be made anew."""
+    shutil.copy(Path(__file__).with_name("format_1.sqlite"), tmp_path / "runs.sqlite")
+    keys = {"outcome": "variance", "treatment": {"policy.epsilon": 0.4}, "n": 10, "rounds": 2}
+    found = run(tmp_path, "opinion", **keys)
+    assert (found.played, found.reused) == (0, 6)
+    assert found.digest == run(None, "opinion", **keys).digest
