@@ -30,7 +30,6 @@ plugins:
             show_source: false
             show_bases: false
             members_order: source
-            filters: ["!^_"]
             docstring_options: { warnings: false }
 nav:
   - Start:

@@ -9,10 +9,10 @@ from mkdocs.structure.files import File
 
 from pomg.cli.list import entry
 from pomg.kernel import names
+from pomg.public import MODULES, PLUMBING
 
 ROOT = Path(__file__).parents[1]
 OUTSIDE = ("notebooks", "examples")
-PUBLIC = ("kernel.api", "audit", "io", "llm", "research", "testing")
 
 
 def catalog():
@@ -26,7 +26,7 @@ def catalog():
 
 
 def api():
-    for name in PUBLIC:
+    for name in MODULES:
         module = import_module(f"pomg.{name}")
         yield f"## {module.__name__.removesuffix('.kernel.api')}\n"
         for thing in (getattr(module, public) for public in module.__all__):
@@ -34,7 +34,8 @@ def api():
             if defined and thing.__module__.startswith("pomg"):
                 inherited = thing.__name__ in ("Sim", "Feed", "Seen")
                 yield f"::: {thing.__module__}.{thing.__name__}"
-                yield f"    options: {{inherited_members: {inherited}}}\n"
+                left_out = ["!^_", *(f"!^{m}$" for m in sorted(PLUMBING.get(thing.__name__, ())))]
+                yield f"    options: {{inherited_members: {inherited}, filters: {left_out}}}\n"
 
 
 def on_files(files, config):

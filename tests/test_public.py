@@ -19,9 +19,9 @@ from pomg.cli import COMMANDS
 from pomg.kernel import names
 from pomg.kernel.component import REQUIRED, parameters
 from pomg.kernel.spec import label
+from pomg.public import MODULES, PLUMBING
 
 PINNED, GOLDEN = (Path(__file__).with_name(name) for name in ("public.txt", "golden.json"))
-MODULES = ("kernel.api", "audit", "io", "llm", "research", "testing")
 
 
 def signature(name, function):
@@ -51,7 +51,10 @@ def members(name, thing):
     if issubclass(thing, pomg.Component):
         yield from settings(name, thing)
     for base in (base for base in thing.__mro__ if base.__module__.startswith("pomg")):
+        hidden = PLUMBING.get(thing.__name__, set()) | PLUMBING.get(base.__name__, set())
         for key, member in vars(base).items():
+            if key in hidden:
+                continue
             member = getattr(member, "__func__", member)
             ours = key == "__init__" and not issubclass(thing, pomg.Component)
             if inspect.isfunction(member) and (ours or key[0] != "_"):

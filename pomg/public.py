@@ -1,0 +1,29 @@
+"""What is public. The manual's reference and the test that pins the interface both read this."""
+
+# Each offers the names in its `__all__`. Those of `kernel.api` are offered by `pomg` itself.
+MODULES = ("kernel.api", "audit", "io", "llm", "research", "testing")
+
+_KIND = "convert dtype fits invalid"
+# Members that one part of pomg calls on another, and that users are not promised.
+PLUMBING = {
+    name: set(members.split())
+    for name, members in {
+        **dict.fromkeys(("Choice", "Number", "PerSource", "Shares", "Target", "Text"), _KIND),
+        "Brief": "__init__ of",
+        "Budget": "account charge reserve",
+        "Env": "all_rules layout overrides schedulers",
+        "Feed": "__init__",
+        "Graph": "bounds edited grown",
+        "Model": "backend",
+        "Observation": "__init__",
+        "Outcome": "of series summary timed value",
+        "Record": "__init__ checkpoint damage files_of moved part parts require_same script",
+        "Recorder": "__init__ catch_up change opening require_empty start take_up",
+        "Reply": "dumps loads",
+        "Seen": "__init__",
+        "Sim": "moment",
+        "State": "__init__ append set_clock",
+        "Study": "all_seeds at named_outcomes",
+        "Turn": "__init__ live state whole",
+    }.items()
+}
