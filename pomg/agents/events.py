@@ -8,7 +8,6 @@ from pomg.agents.priors import RandomFew
 from pomg.kernel.api import (
     Array,
     Count,
-    Env,
     Event,
     Exposure,
     PomgError,
@@ -82,7 +81,7 @@ class News(Drawn):
             state.env.inform(state, audience)
 
     def _informs(self, state: State) -> bool:
-        return self.inform and type(state.env).inform is not Env.inform
+        return self.inform and state.env.overrides("inform")
 
 
 class TieEvent(Drawn):

@@ -255,3 +255,8 @@ class Observation:
 
     def __repr__(self) -> str:
         return f"Observation({len(self)} agents, stage {self.stage!r})"
+
+
+def seen_by(state: State, brief: Brief, ids: Array) -> Observation:
+    """What these agents would see if it were their turn."""
+    return Observation(Turn(state, brief, ids, np.full(len(ids), state.turn)))

@@ -14,7 +14,7 @@ from pomg.kernel.component import checked, declared, parts
 from pomg.kernel.errors import PomgError
 from pomg.kernel.events import Event
 from pomg.kernel.minds import Mind
-from pomg.kernel.observation import Brief, Observation, Turn
+from pomg.kernel.observation import Brief, Observation, seen_by
 from pomg.kernel.results import Results
 from pomg.kernel.rng import Rng, as_rows
 from pomg.kernel.spec import build
@@ -123,9 +123,8 @@ class Sim(Clock, Results):
 
     def look(self, ids: ArrayLike, brief: Brief | None = None) -> Observation:
         """What any agents would see if they acted now. By default, as in the stage at hand."""
-        rows, first = as_rows(ids), next(iter(self.briefs.values()))
-        brief = brief or self.briefs.get(self.state.stage, first)
-        return Observation(Turn(self.state, brief, rows, np.full(len(rows), self.state.turn)))
+        first = next(iter(self.briefs.values()))
+        return seen_by(self.state, brief or self.briefs.get(self.state.stage, first), as_rows(ids))
 
     # What the clock calls for
 

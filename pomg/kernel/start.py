@@ -122,10 +122,6 @@ def _rewire(state: State) -> None:
     state.leave(np.flatnonzero(~state["present"]))
 
 
-def rules(env: "Env") -> list[Any]:
-    return env.all_rules
-
-
 def declare(state: State) -> None:
     """Add the columns that the scenario and its rules declare and the state still lacks."""
     before = set(state.columns)

@@ -9,10 +9,9 @@ from typing import Any
 from hypothesis import strategies as st
 
 from pomg.kernel import start
-from pomg.kernel.adapters.layout import seen_by
 from pomg.kernel.api import Env, Network, PomgError, PomgWarning, Sim, declared, make
 from pomg.kernel.errors import unknown
-from pomg.kernel.observation import Brief
+from pomg.kernel.observation import Brief, seen_by
 from pomg.testing.strategies import networks
 
 OTHERS = {

@@ -174,7 +174,7 @@ class FieldNotes(Watcher):
 
         judge = Respondent(model) if isinstance(model, str) else model
         state, marks = self.sim.state, tuple("12345")
-        chosen = list(state["id"][state.everyone] if agents is None else agents)
+        chosen = list(state.present("id") if agents is None else agents)
         scale = f"Answer with just {Number(1, 5, True)}, where 1 is not at all and 5 is very much."
         accounts = (quote(self.agent(who, noticed=False)) for who in chosen)
         questions = [

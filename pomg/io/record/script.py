@@ -86,7 +86,7 @@ class Script:
         assert obs is not None and turn is not None
         row = self.steps.get((state.round, state.stage_number), {}).pop(int(turn.numbers[0]), None)
         if row is None and not sim.asks_outside:
-            sim.step(*sim.decide(obs), outside=False)
+            sim.advance(obs)
         elif row is not None and json.loads(row["agents"]) == state["id"][turn.ids].tolist():
             sim.step(*(packing.decode(json.loads(row[k]), str) for k in ("actions", "mind")))
         else:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pomg.kernel.actions import resolve
-from pomg.kernel.adapters.layout import Layout, seen_by
+from pomg.kernel.adapters.layout import Layout
 from pomg.kernel.errors import PomgError, unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.kinds import Kind, PerSource, Shares, Text, shaped
 from pomg.kernel.minds import Mind
-from pomg.kernel.observation import Observation, Turn
+from pomg.kernel.observation import Observation, Turn, seen_by
 from pomg.kernel.sim import Sim
 from pomg.kernel.watchers import Watcher
 
@@ -44,7 +44,7 @@ class Episode:
     @property
     def present(self) -> list[str]:
         state = self.sim.state
-        return state["id"][state.everyone].tolist()
+        return state.present("id").tolist()
 
     def observe(self, agents: list[str]) -> dict[str, dict[str, Any]]:
         """Those who act now see their turn, and all see the end. The rest are shown nothing."""

@@ -16,7 +16,7 @@ from pomg.kernel.component import declared
 from pomg.kernel.errors import PomgError, unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.kinds import Choice, Kind, Number, PerSource, Target, Text
-from pomg.kernel.observation import Brief, Observation, Seen, Turn
+from pomg.kernel.observation import Brief, Observation, Seen, seen_by
 from pomg.kernel.state import State
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Layout:
 
     def __init__(self, env: "Env") -> None:
         state = start.start(env, 0)
-        self.roster: list[str] = state["id"][state.everyone].tolist()
+        self.roster: list[str] = state.present("id").tolist()
         self.stages, self.kinds = list(env.stages), env.all_actions
         tables = {table_of(name) for name in env.all_columns} - {"world", "posts"} | {"agents"}
         for name in env.caps:
@@ -242,11 +242,6 @@ class Layout:
             padded[: len(values)] = values
             parts.append(padded.ravel())
         return np.concatenate(parts, dtype=np.float64)
-
-
-def seen_by(state: State, brief: Brief, ids: Array) -> Observation:
-    """What these agents would see if it were their turn."""
-    return Observation(Turn(state, brief, ids, np.zeros_like(ids)))
 
 
 def _shown_as(state: State, seen: Seen, column: str) -> Kind:
