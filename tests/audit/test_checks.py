@@ -1,6 +1,7 @@
 """Honest mistakes, each of which once got a confident verdict."""
 
 import random
+import re
 import sqlite3
 import sys
 from contextlib import closing
@@ -334,3 +335,46 @@ def test_auto_stops_at_a_cap_and_says_so(cap, seeds):
     assert (found.verdict, found.effects[1].seeds) == ("inconclusive", seeds)
     assert f"undecided at {seeds} seeds" in found.notes[0]
     assert next(iter(cap)) in found.notes[0]
+
+
+class Spoiled(Growth):
+    """Unsound in every run of both arms."""
+
+    how: str = "column"
+
+    def setup(self, state, rng):
+        if self.how == "start":
+            state["wealth"][0] = np.nan
+
+    def settle(self, state, rng):
+        if self.how == "column":
+            state["wealth"][0] = np.nan
+
+    def invariants(self, state):
+        return {"all is well": self.how != "invariant" or state.round < 2}
+
+    def measure(self, state):
+        return {"wealth": np.nan if self.how == "measure" else 1.0}
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"),
+    [
+        ("column", "'wealth' .* nan .* in round 1"),
+        ("start", "'wealth' .* nan .* (at the start|in round 1)"),
+        ("invariant", "'all is well' does not hold in round 2"),
+        ("measure", "'wealth' is NaN in round"),
+    ],
+)
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"treatment": {"rate": 2}, "outcome": "wealth", "seeds": "auto"},
+        {"factors": {"scheduler": ["synchronous", "shuffled"]}, "seeds": 3},
+    ],
+)
+def test_a_study_with_no_sound_run_is_withheld(tmp_path, how, cause, keys):
+    found = Study(Spoiled(how=how), **{"factors": {}} | keys).run(tmp_path, workers=0)
+    assert (found.verdict, len(found.failed)) == ("withheld", len(found.runs))
+    assert re.search(f"All {len(found.runs)} runs failed.*{cause}", found.sentence)
+    assert "withheld" in found.path.read_text("utf-8")

@@ -175,7 +175,8 @@ def test_controls_pass_on_a_sound_study():
 
 def test_the_placebo_finds_chance_that_is_not_keyed():
     failed, notes = controls(fault="unkeyed", outcome="wealth")
-    assert "placebo" in failed  # the others raise their false alarms now and then
+    # Nothing can seed this chance, so the two controls that compare distributions fail 1% of times.
+    assert failed - {"independent seeds", "relabeled agents"} == {"placebo"}
     assert "another generator" in notes
 
 

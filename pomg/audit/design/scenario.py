@@ -13,7 +13,7 @@ from pomg.audit.design.player import Ask, Played, Player, Unplayable
 from pomg.audit.design.watchers import Attention, Census, Summaries, gini
 from pomg.kernel.adapters.env import Env
 from pomg.kernel.config.component import code_of, settings
-from pomg.kernel.config.errors import PomgError
+from pomg.kernel.config.errors import PomgError, Unsound
 from pomg.kernel.config.spec import label
 from pomg.kernel.loop.sim import Sim
 from pomg.kernel.rules.events import Event
@@ -67,6 +67,8 @@ class Scenario(Player):
         watchers = [*([summaries] if ask.summaries else []), *([attention] if ask.watched else [])]
         try:
             sim = Sim(self.env, seed, [*watchers, census := Census()], strict=True)
+        except Unsound:
+            raise
         except PomgError as error:
             raise Unplayable(error.cause, error.remedy) from None
         departs = _departure(sim, ask) if ask.plain_turns and ask.batch else None

@@ -29,7 +29,7 @@ def odd(plan: Plan, table: Table) -> Section:
         return Section("Model description", player.describe(), _shortened(plan, frame))
     env = player.env
     sizes = sorted({facts["agents"] for facts in table.facts if facts})
-    agents = f"{sizes[0]:,}" if len(sizes) == 1 else f"{sizes[0]:,} to {sizes[-1]:,}"
+    agents = " to ".join(dict.fromkeys(f"{n:,}" for n in sizes[:1] + sizes[-1:])) or "The"
     inputs = ", ".join(sorted({path.name for path in plan.files}))
     events = [_about("Event", event) for event in env.events]
     parts = [

@@ -33,7 +33,7 @@ _MEANING = {
     "keeps state between runs. Draw from `rng`, and keep what evolves in columns.",
     "independent seeds": "Unless that is chance, the intervals are too narrow: add seeds.",
     "relabeled agents": "The result depends on the agents' ids, or on their order.",
-    "equal activity": "A difference between designs may be one of speed only.",
+    "equal activity": "A difference between designs or arms may be one of speed only.",
 }
 Row = tuple[str, str, bool | None]  # the control, what it found, and whether it passed
 

@@ -17,7 +17,7 @@ from pomg.audit.running.checks import Checked, strayed
 from pomg.audit.running.slips import Slip, slips
 from pomg.audit.running.tables import Facts, Table
 from pomg.audit.stats.analysis import Analysis
-from pomg.audit.stats.doubts import uneven_lengths
+from pomg.audit.stats.doubts import failure_of_all, uneven_lengths
 from pomg.audit.stats.verdict import count
 from pomg.io.fingerprint import is_shipped
 from pomg.kernel.config.component import changed, code_of, settings
@@ -54,12 +54,13 @@ def doubted(
 ) -> list[Analysis]:
     """The analyses with their warnings, and without a verdict where none can be stood behind."""
     cells, by_arm = _cells(plan, table, checked), {}
+    told = bool(failure_of_all(table.runs))  # by the analyses themselves
     for arm in dict.fromkeys(analysis.treated for analysis in analyses):
         arms = [CONTROL, *([arm] if arm else [])]
         pairs = [[design[name] for name in arms] for design in cells]
         flat = [cell for pair in pairs for cell in pair]
         found = dict.fromkeys(_slips(plan, flat))
-        causes = [*checked.failures, *_causes(flat), *(s.text for s in found if s.certain)]
+        causes = [*checked.failures, *_causes(flat, told), *(s.text for s in found if s.certain)]
         rows = table.runs["arm"].isin(arms).to_numpy()
         warnings = [
             *checked.warnings,
@@ -107,9 +108,10 @@ def _cells(plan: Plan, table: Table, checked: Checked) -> list[dict[str, _Cell]]
     return list(designs.values())
 
 
-def _causes(cells: Sequence[_Cell]) -> Iterator[str]:
+def _causes(cells: Sequence[_Cell], told: bool) -> Iterator[str]:
     yield from filter(None, (strayed(cell.variant, cell.facts) for cell in cells))
-    if broken := [cell for cell in cells if len(cell.errors) > len(cell.facts)]:
+    broken = [cell for cell in cells if len(cell.errors) > len(cell.facts)]
+    if broken and not told:
         cell = broken[0]
         yield (
             f"With {cell.title}, {len(cell.errors):,} of "

@@ -35,7 +35,7 @@ class Looks:
 
     def take(self, cells: Cells, counts: Sequence[int], what: str = "Runs") -> Look:
         plan = self.runner.plan
-        table = tabulate(self.runner, plan.designs, cells, plan.seeds, what, counts)
+        table = tabulate(self.runner, plan.designs, cells, plan.seeds, what, counts, judged=True)
         for name, margin in table.margins.items():
             self.margins.setdefault(name, margin or default_margin(table, name, plan.names))
         analyses = judge(plan, table, self.margins, len(self.planned))

@@ -15,7 +15,7 @@ from pomg.audit.running import strays
 from pomg.io.fingerprint import value_digest
 from pomg.io.loaded import Loaded
 from pomg.io.opened import opened
-from pomg.kernel.config.errors import PomgError, PomgWarning, explained
+from pomg.kernel.config.errors import PomgError, PomgWarning, Unsound, explained
 from pomg.llm import Budget, BudgetSpent, Session
 from pomg.llm.ways import ways
 
@@ -49,6 +49,7 @@ class Run:
     seconds: float = 0.0
     opened: dict[str, str] = field(default_factory=dict)  # a hash of each file that it read
     error: str = ""
+    unsound: bool = False  # the error is the audit's own doubt, and no crash
     refusal: PomgError | None = None  # why it could not start, or could not be paid for
 
 
@@ -86,7 +87,7 @@ def _run(variant: Variant, job: Job, seed: int, ask: Ask, budget: Budget | None)
         except Unplayable as error:
             run.error, run.refusal = explained(error), PomgError(error.cause, error.remedy)
         except (Exception, SystemExit) as error:
-            run.error = explained(error)
+            run.error, run.unsound = explained(error), isinstance(error, Unsound)
     run.facts |= _warned(run.facts.pop("warnings", ()), caught)
     if session.requests:
         run.facts |= {"requests": session.requests, "tokens": session.tokens}

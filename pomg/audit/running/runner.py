@@ -56,7 +56,7 @@ class Runner:
         replay: bool,
     ) -> None:
         self.plan, self.folder, self.replay = plan, folder, replay
-        self.errors: dict[tuple[str, int], str] = {}
+        self.errors: dict[tuple[str, int], Run] = {}
         self.differing: list[str] = []
         self.watched_seeds = WATCHED_SEEDS
         self.played, self.began = 0, time.monotonic()
@@ -145,8 +145,8 @@ class Runner:
     def runs(self, variant: Variant, seeds: Iterable[int]) -> Iterator[Run]:
         """These runs, once they have been played. One that failed has its `error`."""
         for seed in seeds:
-            if error := self.errors.get((variant.key, seed)):
-                yield Run(seed, error=error)
+            if failed := self.errors.get((variant.key, seed)):
+                yield failed
             else:
                 yield from self.folder.runs(variant.key, [seed])
 
@@ -166,8 +166,8 @@ class Runner:
         saved = {run.seed for run in self.saved(variant, new)}
         wanted = deque(seed for seed in new if (seed in saved) == self.replay)
         if self.replay:
-            lacking = [(variant.key, seed) for seed in new if seed not in saved]
-            self.errors |= dict.fromkeys(lacking, "It is not among the saved runs.")
+            for seed in set(new) - saved:
+                self.errors[variant.key, seed] = Run(seed, error="It is not among the saved runs.")
         else:
             self.kept.update((variant.key, seed) for seed in saved)
         return _Line(variant.key, wanted) if wanted else None
@@ -272,7 +272,7 @@ class Runner:
             if self.replay:
                 self._compare(key, run)
             elif run.error:
-                self.errors[key, run.seed] = run.error
+                self.errors[key, run.seed] = Run(run.seed, error=run.error, unsound=run.unsound)
             else:
                 self.grounds.mark(self._variants[key], run)
         if not self.replay:

@@ -65,10 +65,12 @@ def tabulate(
     seeds: Sequence[int],
     what: str = "Runs",
     counts: Sequence[int] | None = None,
+    judged: bool = False,
 ) -> Table:
     """Play these designs where they have not been, and give a row for each run.
 
-    With `counts`, each design plays only so many of the seeds.
+    With `counts`, each design plays only so many of the seeds. It is an error if all runs fail,
+    unless they are to be `judged` and failed as unsound: that is a verdict to withhold.
     """
     plan, chosen = runner.plan, [seeds[:count] for count in counts or [len(seeds)] * len(cells)]
     pairs = zip(cells, chosen, strict=True)
@@ -76,6 +78,7 @@ def tabulate(
     rows: list[dict[str, Any]] = []
     facts, lengths, variants, gaps = [], [], [], []
     finals: dict[str, None] = {}
+    unsound = False
     taken = {*_taken(plan), *plan.functions}
     found: dict[str, tuple[Outcome, str]] = {}
     sources: dict[tuple[str, ...], dict[str, tuple[Outcome, str]]] = {}
@@ -94,6 +97,7 @@ def tabulate(
                     values[name] = outcome.value(run.courses[series], rounds)
                 ours = {"arm": arm, "seed": run.seed, "digest": run.digest, "error": run.error}
                 rows.append(values | design | ours)
+                unsound |= run.unsound
                 facts.append(run.facts)
                 lengths.append(rounds)
                 variants.append(variant)
@@ -105,7 +109,12 @@ def tabulate(
     for row, gap in zip(rows, gaps, strict=True):
         if error := next((gap[name] for name in found if name in gap), ""):
             row |= dict.fromkeys([*found, *finals], math.nan) | {"error": error}
-    _check(plan, rows, found, finals)
+            unsound = True
+    if judged and unsound and all(row["error"] for row in rows):
+        asked = plan.outcomes or {"each measure": Outcome.of("each measure", {}, plan.study.margin)}
+        found = found or {name: (outcome, outcome.source(name)) for name, outcome in asked.items()}
+    else:
+        _check(plan, rows, found, finals)
     order = [*plan.outcomes.values()]
     found = dict(sorted(found.items(), key=lambda item: order.index(item[1][0]) if order else 0))
     columns = [*plan.names, "arm", "seed", *(found | shown | finals), "digest", "error"]

@@ -193,9 +193,10 @@ def analyze(
     planned = [{f: plain(d[f]) for f in factors} for d in designs] if designs else cells.designs()
     grid = [[cells.cell(design, arm) for arm in arms] for design in planned]
     found = set(np.concatenate([cell.values for row in grid for cell in row]).tolist())
-    if not found:
+    failure = "" if found else doubts.failure_of_all(table)
+    if not found and not failure:
         raise PomgError(f"No run has a value for {outcome!r}.", "Check why the runs failed.")
-    if max(map(abs, found)) > 1e150:
+    if max(map(abs, found), default=0) > 1e150:
         raise PomgError(
             f"The outcome {outcome!r} exceeds 1e150, too large to square.",
             "Check whether the model diverged, or analyze the logarithm.",
@@ -264,7 +265,7 @@ def analyze(
     compared = doubts.Compared.of(table, outcome, factors, seed, treatment, arms)
     same = doubts.unchanged(compared, comparisons)
     return replace(analysis, typical=typical, unchanged=bool(same)).doubted(
-        [*same, *doubts.warnings(compared)], doubts.copies(compared)
+        [*same, *doubts.warnings(compared)], failure or doubts.copies(compared)
     )
 
 

@@ -65,6 +65,14 @@ def unchanged(runs: Compared, comparisons: Sequence[Comparison]) -> list[str]:
     ]
 
 
+def failure_of_all(table: pd.DataFrame) -> str:
+    """Why there can be no verdict, if this is an audit's table and each run has an `error`."""
+    if not {"digest", "error"} <= set(table) or not table["error"].fillna("").all():
+        return ""
+    first = str(table["error"].iloc[0]).rstrip(".")
+    return f"All {len(table):,} runs failed. The first: {first}. Mend that, and run it again."
+
+
 def copies(runs: Compared) -> str:
     """Why there can be no verdict, if runs that count as replicates are one run many times."""
     for name, repeats in _repeated_seeds(runs):

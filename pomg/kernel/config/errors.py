@@ -18,6 +18,10 @@ class PomgError(ValueError):
         return f"{self.cause} {self.remedy}".strip()
 
 
+class Unsound(PomgError):
+    """A run that could go on, but whose results mean nothing, as after a NaN."""
+
+
 class PomgWarning(UserWarning):
     """Input that was accepted, but perhaps not as the user meant it."""
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pomg.kernel import fast
-from pomg.kernel.config.errors import PomgError, PomgWarning, unknown
+from pomg.kernel.config.errors import PomgError, PomgWarning, Unsound, unknown
 from pomg.kernel.config.limits import check_limit
 from pomg.kernel.fast import Array, roomy
 from pomg.kernel.rules.columns import BUILT_IN, POSTS, Column, full_name, table_of
@@ -128,7 +128,7 @@ class State:
             f"{what} {name!r} {fault} {f'in round {self.round}' if self.round else 'at the start'}."
         )
         if self.strict:
-            raise PomgError(cause, remedy)
+            raise Unsound(cause, remedy)
         if (kind := f"{name} {fault[:5]}") not in self._warned:
             self._warned |= {kind}
             warnings.warn(f"{cause} {remedy}", PomgWarning, stacklevel=2)
