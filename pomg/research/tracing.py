@@ -260,5 +260,7 @@ def _slots(obs: Observation, name: str) -> list[list[_Slot]]:
 
 def _names(state: State, table: str) -> Array:
     """What to call each row of a table, in a way that both forks share."""
+    if table == "agents" and "name" in state and state["name"].dtype == object:
+        return np.asarray(state["name"] + " (" + state["id"] + ")")
     names = ["id"] if table == "agents" else [f"{table}.{c}" for c in ("name", "text", "key")]
     return state[next(name for name in names if name in state)].copy()

@@ -110,4 +110,7 @@ def coloring(state: State, column: str | None = None, scale: Scale | None = None
         return Coloring("", np.zeros(state.size()), ["agents"])
     if name not in state or table_of(name) != "agents":
         raise unknown("column of agents", name, (c for c in state.columns if "." not in c))
-    return (scale or Scale(name))(state.columns[name], state[name])
+    values = state[name]
+    if state.departed and len(here := state.everyone):  # who has left must not widen the scale
+        values = values[np.where(state["present"], np.arange(len(values)), here[0])]
+    return (scale or Scale(name))(state.columns[name], values)

@@ -19,6 +19,7 @@ from pomg.kernel.api import Component, Env, Sim, build
 from pomg.kernel.config import names, notation
 from pomg.kernel.config.component import REQUIRED, checked, code_of, parameters, parts, settings
 from pomg.kernel.config.spec import Family, describe, label
+from pomg.kernel.loop.start import read_only_at_start
 from pomg.kernel.rules.families import AsPolicy, declared
 from pomg.llm import Model
 from pomg.web.restarts import start_only
@@ -112,6 +113,7 @@ class Controls:
     def rules(self, sim: Sim) -> dict[str, Any]:
         """The scenario's settings as they are now."""
         env, fields, early = sim.env, [], start_only(sim.env)
+        born = read_only_at_start(env, or_by_newcomers=True) - early
         for name, (hint, _) in parameters(type(env)).items():
             family, value = _family(hint), getattr(env, name)
             field = _field(type(env), name) | {"family": family, "value": _text(value)}
@@ -119,7 +121,7 @@ class Controls:
                 values = {key: _text(item) for key, item in settings(value).items()}
                 field["value"] = {**values, "use": _name(value)}
             shared = name in parameters(Env)
-            fields.append(field | {"shared": shared, "start": name in early})
+            fields.append(field | {"shared": shared, "start": name in early, "born": name in born})
         return {
             "scenario": _name(env),
             "about": env.about,

@@ -378,3 +378,9 @@ def test_a_study_with_no_sound_run_is_withheld(tmp_path, how, cause, keys):
     assert (found.verdict, len(found.failed)) == ("withheld", len(found.runs))
     assert re.search(f"All {len(found.runs)} runs failed.*{cause}", found.sentence)
     assert "withheld" in found.path.read_text("utf-8")
+
+
+@pytest.mark.parametrize(("margin", "warned"), [(5, True), (0.05, False)])
+def test_a_margin_in_percent_is_noticed(margin, warned):
+    found = audit(rate=0.01, treatment={"rate": 0.1}, outcome="wealth", margin=margin)
+    assert ("for 5%, give 0.05" in said(found)) == warned

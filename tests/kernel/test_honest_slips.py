@@ -196,3 +196,15 @@ def test_degroot_can_weigh_by_ties():
     sim = pomg.Sim(pomg.make("opinion", network=network, policy="degroot:weighted=true"))
     a, b, c = sim.state["opinion"]
     assert sim.play(1).state["opinion"][0] == pytest.approx((a + 3 * b + 0.5 * c) / 4.5)
+
+
+def test_a_parameter_of_a_plain_object_is_refused_with_the_remedy():
+    class Plain:
+        def __init__(self, pull=0.5):
+            self.pull = pull
+
+        def __call__(self, obs, rng):
+            return {"opinion": obs["opinion"] * self.pull}
+
+    with pytest.raises(pomg.PomgError, match=r"plain class.*pomg\.Component"):
+        pomg.make("opinion", policy={"use": Plain(0.3), "pull": 0.9})

@@ -200,3 +200,11 @@ def test_a_visit_from_the_terminal_replays(tmp_path, monkeypatch, capsys):
     replayed = json.loads(command(f"replay {tmp_path / 'visit'} --json"))
     assert f"digest: {replayed['digest']}" in out
     assert replayed["digest"] != pomg.run("opinion", network="karate", rounds=5).digest
+
+
+def test_a_trace_names_whom_an_action_was_aimed_at():
+    town = pomg.make(
+        "town", map="[map]\n...\n[people]\nAna 1,1\nBen 3,1", policy="resident:sociable=1"
+    )
+    found = trace(pomg.Sim(town), "happening:text=Fire", 3)
+    assert "person: Ben (1)" in " ".join([*found.affected["did"], *found.affected["otherwise"]])

@@ -336,3 +336,13 @@ def test_nothing_sticks_out_of_a_phone(page, serve, scheme):
     for tab in page.get_by_role("tab").all():
         tab.click()
         assert page.evaluate("document.documentElement.scrollWidth") == 360, tab.inner_text()
+
+
+def test_the_starved_are_off_the_scale_and_a_newcomers_parameter_is_marked(page, serve):
+    client = serve("sugarscape")
+    client.steps(4)
+    page.goto(client.server.url)
+    at_round(page, 4)
+    assert pomg.run("sugarscape", rounds=4).state["sugar"].min() < 0
+    expect(page.locator(".key").first).not_to_contain_text("-")
+    expect(page.locator(".field.born")).to_have_text(["max vision", "max metabolism"])

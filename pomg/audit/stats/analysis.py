@@ -264,8 +264,9 @@ def analyze(
         typical = replace(typical, sentence=said)
     compared = doubts.Compared.of(table, outcome, factors, seed, treatment, arms)
     same = doubts.unchanged(compared, comparisons)
+    warned = [*same, *doubts.out_of_reach(found, outcome, margin), *doubts.warnings(compared)]
     return replace(analysis, typical=typical, unchanged=bool(same)).doubted(
-        [*same, *doubts.warnings(compared)], failure or doubts.copies(compared)
+        warned, failure or doubts.copies(compared)
     )
 
 

@@ -1,7 +1,7 @@
 """Signs in a table of runs that its arms do not compare what they seem to."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -83,6 +83,16 @@ def copies(runs: Compared) -> str:
                 f"Give each replicate its own seed, and name {name!r} as the seed column."
             )
     return ""
+
+
+def out_of_reach(values: Collection[float], outcome: str, margin: float | None) -> Iterator[str]:
+    """A margin that was meant in percent makes any effect on a share negligible."""
+    shares = min(values, default=-1) >= 0 and max(values) <= 1 and not set(values) <= {0}
+    if shares and margin and margin > 1:
+        yield (
+            f"{outcome} is between 0 and 1 in every run, so no effect could exceed the margin of "
+            f"{margin:g}. A margin has the outcome's unit: for {margin:g}%, give {margin / 100:g}."
+        )
 
 
 def warnings(runs: Compared) -> Iterator[str]:

@@ -75,6 +75,12 @@ def _create(family: str, code: Any, values: Mapping[str, Any]) -> Any:
         raise PomgError(f"{code!r} is no {family}.", "Name a function or a class.")
     if not values:
         return code
+    if isinstance(code_of(code), type) and not is_dataclass(code):
+        raise PomgError(
+            f"{type(code).__name__} is a plain class, so {min(values)!r} cannot be changed in an "
+            "object of it.",
+            "Derive it from pomg.Component, or make it a dataclass.",
+        )
     values = checked(code_of(code), {**settings(code), **values})
     return code_of(code)(**values) if is_dataclass(code) else partial(code_of(code), **values)
 

@@ -291,7 +291,7 @@ def check_event(state: State, event: "Event") -> None:
     _check_part(state, event, visible=False)
 
 
-def read_only_at_start(env: "Env") -> set[str]:
+def read_only_at_start(env: "Env", or_by_newcomers: bool = False) -> set[str]:
     """The scenario's own parameters that only `initial` and `setup` read, as far as code shows."""
     scenario, early = type(env), ("initial", "setup", "space_in_use")
     members = {name: member for base in scenario.__mro__ for name, member in vars(base).items()}
@@ -304,7 +304,8 @@ def read_only_at_start(env: "Env") -> set[str]:
             if isinstance(code := code_of(rule), type)
             else names_in(code)
         )
-    if later & {"spawn", "getattr"} or any("spawn" in names_in(type(e).happen) for e in env.events):
+    spawns = "spawn" in later or any("spawn" in names_in(type(e).happen) for e in env.events)
+    if "getattr" in later or (spawns and not or_by_newcomers):
         return set()  # newcomers start as `initial` says
     own = parameters(scenario).keys() - parameters(Rules).keys() - {*env.announced}
     return own & mentioned(scenario, early) - later

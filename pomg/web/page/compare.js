@@ -27,7 +27,8 @@ function forkForm(rules) {
     chosen = specs.find((spec) => spec.name === what.value);
     controls = group([chosen], typed, rules.unfit);
     const anew = hint("Only the start reads this, so both branches begin at round 0.");
-    fill(box, controls.elements, chosen.start && anew);
+    const born = hint("This shapes only those who join later. For all, fork at round 0.");
+    fill(box, controls.elements, chosen.start && anew, chosen.born && born);
     show();
   };
   what.onchange();

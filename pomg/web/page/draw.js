@@ -292,7 +292,8 @@ export function draw(panel) {
   const maps = h("select", { ariaLabel: "map to load" });
   const name = textBox("", { required: true, ariaLabel: "name of the map" });
   const saved = hint();
-  const list = async () => fill(maps, optionsOf((await call("files")).maps));
+  const list = async () =>
+    fill(maps, h("option", { value: "" }, "choose a map"), optionsOf((await call("files")).maps));
   const showName = () => (name.value = draft.file?.name ?? "my town");
   name.oninput = () => {
     draft.file = { ...draft.file, name: name.value };
@@ -310,6 +311,7 @@ export function draw(panel) {
   }
 
   async function load(path = maps.value) {
+    if (!path) return maps.focus();
     if (draft.unsaved && !(await agreed("The map has changes that are not saved.", "Discard them")))
       return;
     const map = await send("load_map", { name: path });

@@ -56,6 +56,7 @@ function plain(spec, typed) {
   const [first, row] = [text(), field(words(spec.name), element)];
   row.title = spec.about;
   row.classList.toggle("start", Boolean(spec.start));
+  row.classList.toggle("born", Boolean(spec.born));
   row.oninput = () => row.classList.toggle("changed", text() !== first);
   typed.keep(box, spec.place ?? spec.name);
   // In quotes, text is taken exactly as it was typed.

@@ -17,17 +17,10 @@ import { active, call, send, update } from "./link.js";
 
 const REST = 500; // milliseconds between two looks at a run that plays
 
-function request({
-  purpose,
-  model,
-  messages,
-  lead,
-  reasoning,
-  answer,
-  read,
-  probabilities,
-  ...call
-}) {
+function request(call, _, calls) {
+  const { purpose, model, messages, lead, reasoning, answer, read, probabilities } = call;
+  const alike = calls.filter((other) => other.purpose === purpose); // as in each order of options
+  const which = alike.length > 1 ? ` (${alike.indexOf(call) + 1} of ${alike.length})` : "";
   const part = (title, text) => text && [hint(title), h("pre", text)];
   const parts = [
     messages.map(({ role, content }) => part(role, content)),
@@ -38,7 +31,7 @@ function request({
     probabilities && facts(probabilities),
     call.failure && h("p.warn", call.failure),
   ];
-  const title = `exact prompt for ${words(purpose)}${call.used ? "" : ", which was asked again"}`;
+  const title = `exact prompt for ${words(purpose)}${which}${call.used ? "" : ", asked again"}`;
   return details(title, h("div.stack.tight", parts));
 }
 

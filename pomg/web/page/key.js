@@ -62,7 +62,7 @@ export function keyOf(branch, { levels, tied, trace, squares }) {
     fresh && entry("line", PALETTE[5], "formed in this round"),
     map && town(branch),
     seated && layer && entry("cell", "#F3F5F8", "not shown to you"),
-    branch.lit && entry("cell", "#1B253078", "out of sight"),
+    branch.lit && entry("cell", "#8E9093", "out of sight"),
     trace && [entry("heard", "none", "heard of it"), entry("affected", "none", "acted otherwise")],
   ];
 }

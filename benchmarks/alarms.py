@@ -1,0 +1,36 @@
+"""What the default audit says against each shipped scenario. Whatever it prints must be true.
+
+python benchmarks/alarms.py [--seeds 20] [SCENARIO ...]
+"""
+
+import argparse
+import time
+import warnings
+
+import pomg
+from pomg.audit import Study
+from pomg.catalog import SHELF
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("scenarios", nargs="*", default=list(SHELF["scenario"]))
+    parser.add_argument("--seeds", type=int, default=20)
+    given = parser.parse_args()
+    warnings.simplefilter("ignore", pomg.PomgWarning)  # the audit has them all
+    for name in given.scenarios:
+        began = time.monotonic()
+        audit = Study(name, seeds=given.seeds).run(workers=1, progress=False)
+        checks = audit.tables["Checks"]["result"]
+        print(
+            f"{name}: {audit.played:,} runs, {len(audit.failed)} failed; "
+            f"{(checks == 'passed').sum()} of {len(checks)} checks passed; "
+            f"{time.monotonic() - began:.0f} s"
+        )
+        alerts = [section.alert for section in audit.context.sections]
+        said = [*(each.withheld for each in audit.analyses), *audit.warnings, *alerts]
+        print("".join(f"  {text}\n" for text in dict.fromkeys(said) if text), end="", flush=True)
+
+
+if __name__ == "__main__":
+    main()
