@@ -31,7 +31,7 @@ class Shape:
 
 
 def _is_entry(cell: str) -> bool:
-    return cell in ("0", "1") or cells.is_number(cells.entry(cell))
+    return (cell.isascii() and cell.isdigit()) or cells.is_number(cells.entry(cell))
 
 
 def _rough_value(cell: str) -> float:

@@ -189,6 +189,47 @@ def test_a_slip_names_its_line_its_agent_and_its_round(play, policy, line):
         play(Gifts(n=8, policy=policy, scheduler="fixed-order"))
 
 
+@pomg.each
+def forgetful(me, feed, rng):
+    if me.opinion > 0.1:
+        view = 0.5
+    return {"opinion": view}
+
+
+@pomg.each
+def after_no_loop(me, feed, rng):
+    for other in feed:
+        if other.opinion > 0.9:
+            total = other.opinion
+    total /= 2
+    return {"opinion": total}
+
+
+@pomg.each
+def careful(me, feed, rng):
+    found = False
+    for other in feed:
+        if other.opinion > 0.5:
+            best, found = other, True
+    seen = sum(best.opinion for best in feed)
+    return {"opinion": best.opinion * seen / len(feed) if found else me.opinion}
+
+
+def sparse(policy):
+    return pomg.make("opinion", network="erdos-renyi:degree=2", n=40, rounds=2, policy=policy)
+
+
+@pytest.mark.parametrize("play", [compiled, plain])
+@pytest.mark.parametrize(("policy", "line"), [(forgetful, "view}"), (after_no_loop, "total /= 2")])
+def test_a_variable_that_was_never_set_is_an_error_and_no_zero(play, policy, line):
+    with pytest.raises(pomg.PomgError, match=f"UnboundLocalError.*{line}"):
+        play(sparse(policy))
+
+
+def test_a_variable_that_is_read_only_once_it_is_set_compiles():
+    agree(sparse(careful))
+
+
 class Secretive(Gifts):
     columns = {**Gifts.columns, "secret": pomg.hidden(Number()), "diary": pomg.own(Number())}
 

@@ -1,6 +1,7 @@
 """pomg's own scenarios, as players."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +13,13 @@ from pomg.audit.design.meanings import explain
 from pomg.audit.design.player import Ask, Played, Player, Unplayable
 from pomg.audit.design.watchers import Attention, Census, Summaries, gini
 from pomg.kernel.adapters.env import Env
-from pomg.kernel.config.component import code_of, settings
+from pomg.kernel.api import Array, Rng, State, Turns
+from pomg.kernel.config.component import Component, code_of, settings
 from pomg.kernel.config.errors import PomgError, Unsound
 from pomg.kernel.config.spec import label
 from pomg.kernel.loop.sim import Sim
 from pomg.kernel.rules.events import Event
+from pomg.kernel.rules.families import AsScheduler
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,15 +117,43 @@ def _departure(sim: Sim, ask: Ask) -> int | None:
         sim.play(round_ - 1 - sim.completed)
         if sim.done:
             break
-        before, plain = sim.fork(), sim.fork()
-        fast = sim.play(1).digest
+        start = _shortened(sim, ask.plain_turns)
+        fast = start.fork().play(1).digest
         try:
-            same = plain.play(1, batch=False).digest == fast
+            same = start.fork().play(1, batch=False).digest == fast
         except Exception:  # the scenario's code, which the fast path got through
             same = False
         if not same:  # unless no round comes out the same twice, which another check reports
-            return round_ if before.play(1).digest == fast else None
+            return round_ if start.fork().play(1).digest == fast else None
     return None
+
+
+class _First(Component):
+    """Only the first turns of a scheduler."""
+
+    scheduler: Any
+    turns: int
+
+    @property
+    def pairing(self) -> bool:
+        return AsScheduler(self.scheduler).pairing
+
+    def __call__(self, state: State, ids: Array, rng: Rng) -> Turns:
+        plan = self.scheduler(state, ids, rng)
+        cuts = plan.cuts[: self.turns + 1]
+        partners = None if plan.partners is None else plan.partners[: cuts[-1]]
+        return Turns(plan.agents[: cuts[-1]], cuts, partners)
+
+
+def _shortened(sim: Sim, turns: int) -> Sim:
+    """A compiled loop is the same for all agents, so among very many a part of a round tests it."""
+    own = sim.env.scheduler
+    if sim.state.size() > 2 * turns and _per_agent(sim.env) and not AsScheduler(own).adaptive:
+        with suppress(Exception):  # the scenario may count on whole rounds
+            short = sim.fork(scheduler=_First(own, turns))
+            short.fork().play(1)
+            return short
+    return sim
 
 
 def _sample(sim: Sim, ask: Ask) -> list[int]:

@@ -26,7 +26,7 @@ from pomg.io.loaded import HELD
 from pomg.kernel.config import names
 
 PLAIN_TURNS, ALL_PLAIN_TURNS = 20_000, 300_000  # for one variant, and for all together
-FEW_ROUNDS = 5  # of a repeat, where all the code is pomg's own and the run is new
+FEW_ROUNDS, FEW_TURNS = 5, 300  # of a repeat, and plain, where all the code is pomg's own
 HERE_SECONDS = 120  # about the most that this process plays
 _TRIED = (2, 6, 20)  # seeds, where the first fail
 
@@ -121,7 +121,7 @@ def _trials(runner: Runner) -> tuple[list[_Trial], list[str]]:
     for variant in (variant for variant in variants if samples[variant.key]):
         sample = samples[variant.key]
         # Two, the later first, so that one starts from other leftovers than it first did. pomg's
-        # own code has been through `pomg check`, and gets one run, with one round of plain turns.
+        # own code has been through `pomg check`, and gets one run, with few plain turns.
         ours = variant.player.keyed and is_shipped(variant.code)
         first = sample[:1] if ours else [sample[-1], sample[0]]
         # One round more than it had, so that a run which now lasts longer shows.
@@ -133,7 +133,7 @@ def _trials(runner: Runner) -> tuple[list[_Trial], list[str]]:
             variant.key,
             [run.seed for run in first],
             replies={run.seed: runner.folder.replies(variant.key, run.seed) for run in first},
-            ask=Ask(batch=runner.batch, plain_turns=turns if len(first) > 1 else 1),
+            ask=Ask(batch=runner.batch, plain_turns=turns if len(first) > 1 else FEW_TURNS),
             lengths=lengths,
             trial=True,
         )

@@ -13,7 +13,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from pomg.kernel.loop.each import source
-from pomg.kernel.loop.each.compiler import calls, methods
+from pomg.kernel.loop.each.compiler import calls, methods, unset
 from pomg.kernel.loop.each.compiler.bindings import Known, Refusal, form
 from pomg.kernel.loop.each.compiler.module import Module
 from pomg.kernel.loop.each.compiler.statics import Statics
@@ -67,6 +67,7 @@ class Function(Statics):
         arguments: Mapping[str, Known | None],
         returns: Returns | None,
     ) -> None:
+        self.doubtful = unset.add_flags(tree)
         self.tree, self.returns = tree, returns
         self.passed = [name for name, known in arguments.items() if known is None]
         nodes = [node for statement in tree.body for node in ast.walk(statement)]
@@ -128,6 +129,8 @@ class Function(Statics):
         head = getattr(statement, "test", None) or getattr(statement, "iter", None) or statement
         for node in ast.walk(head):
             match node:
+                case ast.Name() if node in self.doubtful:
+                    return True
                 case (
                     ast.Subscript()
                     | ast.Div()
@@ -166,6 +169,7 @@ class Function(Statics):
                 and not form(known.value)
                 and known.value is not None
                 and not isinstance(value, ast.List)
+                and not (unset.flag(name) in self.stores and isinstance(known.value, int | float))
             ):
                 self.known[name] = known
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
@@ -186,6 +190,8 @@ class Function(Statics):
                     target, self._stored(ast.BinOp(target, sign, value), None, target)
                 )
             case ast.AugAssign(target, sign, value) if type(sign) in _SIGNS:
+                if target in self.doubtful:
+                    yield self.code(target)
                 yield f"{self._place(target)} {_SIGNS[type(sign)]}= {self.code(value)}"
             case ast.If(test, body, otherwise) if (truth := self.truth(test)) is not None:
                 yield from self.block(body if truth else otherwise)
@@ -312,6 +318,8 @@ class Function(Statics):
                 return repr(places if isinstance(known.value, tuple) else places[0])
             return self.literal(known)
         match node:
+            case ast.Name(name) if node in self.doubtful:
+                return f"({name} if _a.is_set({unset.flag(name)}) else {name})"
             case ast.Name(name):
                 return name
             case ast.Attribute(owner, name):

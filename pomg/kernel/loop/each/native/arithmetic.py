@@ -249,6 +249,13 @@ def constant(slot: int, dtype: str, shape: tuple[int, ...] = ()) -> Any:
     return get
 
 
+@inner
+def is_set(flag: bool) -> bool:
+    if not flag:
+        raise UnboundLocalError("a variable is read before it is given a value")
+    return True
+
+
 @intrinsic
 def back_at(typing: Any, frame: Any, site: Any, value: Any) -> Any:
     """A helper's result, after noting that the line that called it goes on."""
