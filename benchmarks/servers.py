@@ -25,6 +25,7 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -49,18 +50,23 @@ LAYERS = {
 
 
 def convert(name, out):
-    """A SmolLM2 model as GGUF, with 8 bits a weight."""
+    """A SmolLM2 or SmolLM3 model as GGUF, with 8 bits a weight."""
     import gguf
     from safetensors.torch import load_file
 
-    folder = Path(snapshot_download(name, allow_patterns=["*.json", "model.safetensors"]))
+    folder = Path(
+        snapshot_download(name, allow_patterns=["*.json", "*.jinja", "model*.safetensors"])
+    )
     config, tokens, chat = (
         json.loads((folder / f"{part}.json").read_text("utf-8"))
         for part in ("config", "tokenizer", "tokenizer_config")
     )
     heads = {"q": config["num_attention_heads"], "k": config["num_key_value_heads"]}
-    vocabulary, special = tokens["model"]["vocab"], {t["id"] for t in tokens["added_tokens"]}
-    file = gguf.GGUFWriter(out, "llama")
+    vocabulary = tokens["model"]["vocab"]
+    kinds = {token["id"]: 3 if token["special"] else 4 for token in tokens["added_tokens"]}
+    third = config["model_type"] == "smollm3"
+    vocabulary |= {token["content"]: token["id"] for token in tokens["added_tokens"]}
+    file = gguf.GGUFWriter(out, config["model_type"])
     file.add_context_length(config["max_position_embeddings"])
     file.add_embedding_length(config["hidden_size"])
     file.add_block_count(config["num_hidden_layers"])
@@ -70,18 +76,21 @@ def convert(name, out):
     file.add_rope_freq_base(config["rope_theta"])
     file.add_layer_norm_rms_eps(config["rms_norm_eps"])
     file.add_tokenizer_model("gpt2")
-    file.add_tokenizer_pre("smollm")
+    file.add_tokenizer_pre("smaug-bpe" if third else "smollm")
     file.add_token_list(sorted(vocabulary, key=vocabulary.get))
-    file.add_token_types([3 if at in special else 1 for at in range(len(vocabulary))])
+    file.add_token_types([kinds.get(at, 1) for at in range(len(vocabulary))])
     file.add_token_merges(
         [m if isinstance(m, str) else " ".join(m) for m in tokens["model"]["merges"]]
     )
-    file.add_bos_token_id(config["bos_token_id"])
+    file.add_bos_token_id(config["bos_token_id"] or 0)
     file.add_eos_token_id(config["eos_token_id"])
     file.add_add_bos_token(False)
-    file.add_chat_template(chat["chat_template"])
+    file.add_chat_template(
+        chat.get("chat_template") or (folder / "chat_template.jinja").read_text()
+    )
     whole = {"model.embed_tokens.weight": "token_embd", "model.norm.weight": "output_norm"}
-    for key, tensor in load_file(folder / "model.safetensors").items():
+    shards = (load_file(shard).items() for shard in sorted(folder.glob("model*.safetensors")))
+    for key, tensor in chain.from_iterable(shards):
         _, _, number, part = (
             key.removesuffix(".weight").split(".", 3) if key not in whole else "    "
         )
@@ -101,7 +110,7 @@ def convert(name, out):
 
 
 @contextmanager
-def serving(kind, name, scratch):
+def serving(kind, name, scratch, slots=1):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         port = free.getsockname()[1]
@@ -110,7 +119,8 @@ def serving(kind, name, scratch):
         convert(name, gguf := scratch / "model.gguf")
         # Its defaults would cut off unlikely tokens, which the local model does not.
         plain = ["--top-k", "0", "--top-p", "1", "--min-p", "0"]
-        command = ["llama-server", "-m", gguf, "-c", "4096", "-np", "1", "-t", "1", *plain]
+        command = ["llama-server", "-m", gguf, "-t", "1", *plain]
+        command += ["-c", str(8192 * slots), "-np", str(slots)]
     with (scratch / "log").open("w") as log:
         process = subprocess.Popen(
             [*command, "--host", "127.0.0.1", "--port", str(port)],
