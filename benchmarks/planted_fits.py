@@ -50,8 +50,9 @@ def speed() -> None:
     run = pomg.run("epidemic", n=1000, transmission=0.08, recovery=0.25)
     observed = {"file": pd.DataFrame(run.history)[["infected"]].rename_axis("round")}
     fit = {"transmission": (0.01, 0.3), "recovery": (0.05, 0.5)}
-    found = calibrate("epidemic", n=1000, observed=observed, fit=fit, workers=0, progress=False)
-    print(found, f"\n{found.played:,} runs in {time.process_time():.0f} CPU seconds, with imports")
+    began = time.monotonic()
+    found = calibrate("epidemic", n=1000, observed=observed, fit=fit, progress=False)
+    print(found, f"\n{found.played:,} runs in {time.monotonic() - began:.0f} s, on all cores")
 
 
 def main() -> None:

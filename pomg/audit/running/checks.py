@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from pomg.audit.context import Section
+from pomg.audit.design.loaded import HELD
 from pomg.audit.design.player import Ask, Player
 from pomg.audit.design.variant import Variant
 from pomg.audit.running.play import Job, Run, play
@@ -22,7 +23,6 @@ from pomg.audit.running.runner import Runner
 from pomg.audit.running.workers import Lost
 from pomg.audit.stats.verdict import count
 from pomg.io.fingerprint import is_shipped
-from pomg.io.loaded import HELD
 from pomg.kernel.config import names
 
 PLAIN_TURNS, ALL_PLAIN_TURNS = 20_000, 300_000  # for one variant, and for all together

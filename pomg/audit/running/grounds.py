@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from pomg.audit.design.loaded import Loaded
 from pomg.audit.design.plan import Plan
 from pomg.audit.design.variant import Variant
 from pomg.audit.running.folder import Folder
 from pomg.audit.running.play import Run
 from pomg.io.fingerprint import file_digest, value_digest
-from pomg.io.loaded import Loaded
 
 
 class Grounds:
