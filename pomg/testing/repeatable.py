@@ -109,8 +109,8 @@ def compiled(case: Case) -> None:
     if fast.digest != plain.digest:
         raise Broken(
             f"The compiled run and the plain one differ in {difference(fast, plain)}.",
-            "Look for a variable that is read before it is set, and for very large whole numbers. "
-            "If the rule has a twin on arrays, the two must agree.",
+            "Look for very large whole numbers. If the rule has a twin on arrays, the two must "
+            "agree. Else the fault is in pomg's compiler: play with POMG_PLAIN=1, and report it.",
         )
 
 

@@ -82,14 +82,14 @@ class Scale:
                 shown = [*shown[: len(PALETTE) - 1], "(others)"]
             places = np.array([place[label] for label in labels], np.float64)
             return Coloring(self.name, places[codes], shown, about=about)
-        about = "; ".join(filter(None, [about, "its first entry" * (values.ndim > 1)]))
+        name = f"{self.name}, first entry" if values.ndim > 1 else self.name
         low, high = self._low, self._high
         low = low if math.isfinite(low) else min(high, 0) if math.isfinite(high) else 0
         high = high if math.isfinite(high) else low
         if column.kind.integer and high - low < len(PALETTE):
             whole = [str(value) for value in range(int(low), int(high) + 1)]
-            return Coloring(self.name, _first(values) - low, whole, about=about)
-        return Coloring(self.name, _first(values), (), low, high if high > low else low + 1, about)
+            return Coloring(name, _first(values) - low, whole, about=about)
+        return Coloring(name, _first(values), (), low, high if high > low else low + 1, about)
 
 
 def _first(values: Array) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
+import pomg
 from pomg.audit import Study
 from pomg.audit.design.plan import Plan
 from pomg.audit.design.player import Played, Player
@@ -66,3 +67,21 @@ def test_progress_can_stop_a_study_which_then_goes_on(tmp_path):
     with pytest.raises(InterruptedError):
         study.run(tmp_path, workers=0, progress=stop)
     assert study.run(tmp_path, workers=0, report=False).reused >= 5
+
+
+def test_the_description_of_a_model_in_space_has_the_space_and_no_idle_network():
+    class Field(pomg.Env):
+        n, rounds, space = 4, 1, pomg.Grid(3, 3, torus=True)
+        actions = {"rest": pomg.Number(0, 0)}
+
+        def transition(self, state, ids, actions, rng):
+            pass
+
+        def measure(self, state):
+            return {"x": state["x"].mean()}
+
+    found = Study(Field, seeds=2, factors={}, controls=False).run(workers=0)
+    [odd] = (part for part in found.context.sections if part.title == "Model description")
+    text = " ".join(part.text for part in odd.parts)
+    assert "Space: grid:width=3,height=3,torus=true" in text and "Network: empty" in text
+    assert ["space.neighbors", "8"] in found.tables["Submodels"].to_numpy().tolist()

@@ -346,6 +346,69 @@ def test_a_fraction_is_never_cut_to_a_whole_number(play):
         play(Sums(factor=0.3))
 
 
+def marked(values):
+    values[0] = len([-place for place in range(2)])
+
+
+class Vectors(pomg.Env):
+    """Writes to entries that nothing reads again, beside a list: Numba takes them for idle."""
+
+    n, rounds, policy = 4, 1, anyone
+    network, actions = "complete", {"to": pomg.Target()}
+    columns = {
+        name: pomg.shown(pomg.Number(shape=(3,))) for name in ("a", "b", "c", "d", "world.e")
+    }
+
+    def initial(self, ids, rng):
+        return {"d": [[1.0, 2.0, 3.0]] * len(ids)}
+
+    @each
+    def transition(self, world, me, action, rng):
+        places = [place for place in range(3) if place]
+        me.a[places[0]] = 7
+        me.a[2] += 0.5
+        alias = me.b
+        alias += 1
+        marked(me.c)
+        me.d = me.d[::-1]
+        world.e[1:] += 1
+
+
+@pytest.mark.parametrize("play", [compiled, plain])
+def test_no_write_to_an_entry_is_lost(play):
+    state = play(Vectors()).state
+    found = [state[name][0].tolist() for name in "abcd"]
+    assert found == [[0, 7, 0.5], [1, 1, 1], [2, 0, 0], [3, 2, 1]]
+    assert state["world.e"].tolist() == [0, 4, 4]
+
+
+@each
+def into_a_list(me, feed, rng):
+    totals = [0] * 2
+    totals[1] += 0.5
+    return {"opinion": totals[1]}
+
+
+@each
+def onto_a_list(me, feed, rng):
+    totals = [0]
+    totals += [0.5]
+    return {"opinion": totals[1]}
+
+
+@each
+def up_to_a_fraction(me, feed, rng):
+    return {"opinion": sum(0.1 for _ in range(me.opinion * 5))}
+
+
+@pytest.mark.filterwarnings("ignore:A rule for one agent runs as plain Python")
+def test_no_fraction_is_cut_to_fit_a_list_or_a_range():
+    for policy in into_a_list, onto_a_list:
+        assert pomg.run(sparse(policy)).outcomes["mean"] == 0.5
+    with pytest.raises(pomg.PomgError, match="'float' object cannot be interpreted as an integer"):
+        pomg.run(sparse(up_to_a_fraction))
+
+
 def test_a_rule_from_a_notebook_takes_its_source_along_to_a_worker(monkeypatch):
     cell = "import pomg\n@pomg.each\ndef anyone(me, feed, rng):\n    return {'to': feed[-1]}\n"
     notebook = {"__name__": "__main__"}

@@ -221,3 +221,8 @@ def test_the_compiled_loop_takes_over_when_a_watcher_has_seen_enough():
 def test_agents_never_stand_in_for_cells(scenario, exposure):
     with pytest.raises(pomg.PomgError, match="needs a scenario whose feed holds"):
         pomg.Sim(pomg.make(scenario, exposure=exposure))
+
+
+def test_a_dot_changes_one_setting_of_the_space_and_keeps_the_rest():
+    env = pomg.make("sugarscape", n=10, **{"space.width": 7})
+    assert env.space == pomg.Grid(7, 50, torus=True, capacity=1)

@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from pomg.audit.design.changes import value_at
 from pomg.kernel.adapters.env import Env
 from pomg.kernel.config.component import Component, code_of, settings
+from pomg.kernel.config.nested import value_at
 from pomg.kernel.config.spec import label
 from pomg.kernel.rules.events import Event
 

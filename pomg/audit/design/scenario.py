@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pomg.audit.design.battery import battery
-from pomg.audit.design.changes import changed, value_at
+from pomg.audit.design.changes import changed
 from pomg.audit.design.meanings import explain
 from pomg.audit.design.player import Ask, Played, Player, Unplayable
 from pomg.audit.design.watchers import Attention, Census, Summaries, gini
@@ -16,6 +16,7 @@ from pomg.kernel.adapters.env import Env
 from pomg.kernel.api import Array, Rng, State, Turns
 from pomg.kernel.config.component import Component, code_of, settings
 from pomg.kernel.config.errors import PomgError, Unsound
+from pomg.kernel.config.nested import value_at
 from pomg.kernel.config.spec import label
 from pomg.kernel.loop.sim import Sim
 from pomg.kernel.rules.events import Event

@@ -11,8 +11,9 @@ from pomg.audit.design.scenario import Scenario
 from pomg.audit.design.spec import CONTROL
 from pomg.audit.running.tables import Table
 from pomg.kernel.adapters.env import Env
-from pomg.kernel.config.component import code_of, parameters
+from pomg.kernel.config.component import REQUIRED, code_of, parameters, settings
 from pomg.kernel.config.spec import label
+from pomg.kernel.loop.start import network_in_use
 from pomg.kernel.rules.columns import table_of
 from pomg.kernel.rules.families import AsPolicy
 from pomg.kernel.world.network import Network
@@ -32,6 +33,7 @@ def odd(plan: Plan, table: Table) -> Section:
     agents = " to ".join(dict.fromkeys(f"{n:,}" for n in sizes[:1] + sizes[-1:])) or "The"
     inputs = ", ".join(sorted({path.name for path in plan.files}))
     events = [_about("Event", event) for event in env.events]
+    space = _about("Space", env.space_in_use)
     parts = [
         (
             "Purpose and patterns",
@@ -40,7 +42,10 @@ def odd(plan: Plan, table: Table) -> Section:
         ),
         (
             "Entities, state variables and scales",
-            [f"{agents} agents play up to {env.rounds:,} rounds."],
+            [
+                f"{agents} agents play up to {env.rounds:,} rounds.",
+                _about("Space", env.space_in_use),
+            ],
             _columns(env),
         ),
         ("Process overview and scheduling", _process(env), _actions(env)),
@@ -128,7 +133,8 @@ def _concepts(env: Env, table: Table) -> list[str]:
 
 
 def _start(env: Env) -> list[str]:
-    return [_about(name.title(), getattr(env, name)) for name in ("network", "population", "prior")]
+    parts = {"Network": network_in_use(env), "Population": env.population, "Prior": env.prior}
+    return [_about(*part) for part in parts.items()]
 
 
 def _submodels(env: Env) -> list[str]:
@@ -143,4 +149,11 @@ def _submodels(env: Env) -> list[str]:
 def _parameters(env: Env) -> pd.DataFrame:
     names = [name for name in parameters(type(env)) if name not in parameters(Env)]
     rows = [(name, label(getattr(env, name))[:300]) for name in names]
+    for role in ("space_in_use", "scheduler", "exposure", "policy"):
+        if (part := getattr(env, role)) is not None:
+            defaults = {
+                k: d for k, (_, d) in parameters(code_of(part)).items() if d is not REQUIRED
+            }
+            values, owner = defaults | settings(part), role.removesuffix("_in_use")
+            rows += [(f"{owner}.{name}", label(value)[:300]) for name, value in values.items()]
     return pd.DataFrame(rows, columns=["parameter", "value"])

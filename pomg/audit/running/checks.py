@@ -230,7 +230,8 @@ def _plain(
     )
     cause = (
         f"Batched or compiled turns give other results than single plain ones.{where} Most "
-        "often, `reads`, `writes` or `hops` is declared falsely, or code reads across its batch."
+        "often, `reads`, `writes` or `hops` is declared falsely, or code reads across its batch. "
+        "If all rules are for one agent, it is pomg's compiler: use POMG_PLAIN=1 in other runs too."
     )
     if runner.batch:
         found.add("plain turns", "they differ", f"{cause} Run the study again, without a replay.")

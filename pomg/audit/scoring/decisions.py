@@ -13,13 +13,14 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 
-from pomg.audit.design.changes import changed, value_at
+from pomg.audit.design.changes import changed
 from pomg.audit.design.ranges import read_ranges
 from pomg.audit.scoring import rules
 from pomg.audit.scoring.staging import Staging
 from pomg.audit.scoring.table import DID, read
 from pomg.kernel.api import Array, Choice, Number, PomgError, Shares, Turn, build, make
 from pomg.kernel.config.errors import unknown
+from pomg.kernel.config.nested import value_at
 from pomg.kernel.config.spec import label
 from pomg.kernel.loop.actions import resolve
 

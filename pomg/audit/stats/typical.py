@@ -97,7 +97,6 @@ def _tally(effects: Sequence[TypicalEffect], outcome: str) -> str:
         if many:
             start = "" if (few, m) == (many, n) else f"{few} to " if m == n else f"{few} of {m} to "
             parts.append(f"{word} in {start}{many} of {n}")
-    ending = (
-        "" if len(effects) == 1 else " in each design" if len(set(counted)) == 1 else ", by design"
-    )
+    ending = " in each design" if len(set(counted)) == 1 else ", depending on the design"
+    ending = ending if len(effects) > 1 else ""
     return f"Against the control, {outcome} is {' and '.join(parts)} seeds{ending}."

@@ -10,6 +10,7 @@ from pomg.kernel.adapters.episode import Episode
 from pomg.kernel.adapters.layout import Layout
 from pomg.kernel.config import names
 from pomg.kernel.config.errors import PomgError, unknown
+from pomg.kernel.config.nested import inside, split
 from pomg.kernel.config.spec import build
 from pomg.kernel.fast import Array
 from pomg.kernel.loop.sim import Sim
@@ -185,18 +186,22 @@ class Env(Rules, ParallelEnv):
 
 
 def make(scenario: Any, /, **settings: Any) -> Env:
-    """A scenario by name, class or `file.py:Name`, with any of its settings changed."""
+    """A scenario by name, class or `file.py:Name`, with any of its settings changed.
+
+    A dot reaches inside a component, as in `policy.epsilon`, after any replacement of it.
+    """
     if isinstance(scenario, str) and scenario.startswith(("mesa:", "function:")):
         raise PomgError(
             f"{scenario!r} is not played by pomg's kernel.", "Give it to pomg audit or pomg sweep."
         )
-    env = build("scenario", scenario, **settings)
+    direct, inner = split(settings)
+    env = build("scenario", scenario, **direct)
     if not isinstance(env, Env):
         raise PomgError(
             f"{scenario!r} is no scenario.",
             "Name a subclass of pomg.Env. An audit also takes mesa:... and function:...",
         )
-    return env
+    return env.replace(**inside(env, inner)) if inner else env
 
 
 def registered(scenario: str, **settings: Any) -> Env:

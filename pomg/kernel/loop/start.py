@@ -94,10 +94,15 @@ def headcount(env: "Env") -> int:
     return len(_network(env, Rng(empty, empty.everyone, "network")).ids)
 
 
-def _network(env: "Env", rng: Rng) -> Network:
+def network_in_use(env: "Env") -> Any:
+    """In a space, there are ties only if they are asked for."""
     usual = type(env).network is Rules.network and env.network == build("network", Rules.network)
-    if usual and env.space_in_use is not None:
-        env = env.replace(network="empty")  # in a space, there are ties only if they are asked for
+    return build("network", "empty") if usual and env.space_in_use is not None else env.network
+
+
+def _network(env: "Env", rng: Rng) -> Network:
+    if (source := network_in_use(env)) is not env.network:
+        env = env.replace(network=source)
     roster, is_open = AsPopulation(env.population).ids, AsNetwork(env.network).open_size
     made = env.network(len(roster) if roster is not None and is_open else env.n, rng)
     network = made if isinstance(made, Network) else build("network", made)(env.n, rng)

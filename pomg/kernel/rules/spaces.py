@@ -67,8 +67,8 @@ class Grid(Space):
     def columns(self) -> dict[str, Column]:
         x, y = (Number(0, size - 1, integer=True) for size in (self.width, self.height))
         return {
-            "x": own(x, "one's column of the grid"),
-            "y": own(y, "one's row of the grid"),
+            "x": own(x, "the column of the grid that you are in"),
+            "y": own(y, "the row of the grid that you are in"),
             "cell": hidden(Number(-1, integer=True), "one's row in the table of cells")(_cell),
             "cells.x": hidden(x),
             "cells.y": hidden(y),

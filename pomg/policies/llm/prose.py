@@ -100,6 +100,7 @@ def _clause(name: str, value: str, about: str, who: str) -> str:
     whose = {"": "The", "you": "Your", "it": "Its"}.get(who, f"{who}'s")
     has = {"": "There are", "you": "You have"}.get(who, f"{subject} has")
     is_ = f"{subject} {'are' if who == 'you' else 'is'}"
+    about = "" if about == name else about
     personal = bool(re.search(r"\b(your?|one)\b", about))
     if name.endswith("ed") and (value in ("True", "False") or value.endswith(name)):
         return f"{is_} {({'True': name, 'False': f'not {name}'}).get(value, value)}"
@@ -112,7 +113,10 @@ def _clause(name: str, value: str, about: str, who: str) -> str:
         return f"{about[0].upper()}{about[1:]}{verb} {value}"
     if re.fullmatch(r"[-\d.]+", value):
         if _PLURAL.match(about):
-            return f"{has} {value} {about.partition(',')[0]}"
+            noun, space, rest = about.partition(",")[0].partition(" ")
+            if value == "1":
+                has, noun = has.replace("are", "is"), _singular(noun)
+            return f"{has} {value} {noun}{space}{rest}"
         if _PLURAL.fullmatch(name) and not about:
             return (
                 f"{has.replace('are', 'is')} 1 {_singular(name)}"

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _LIBM = "sqrt exp expm1 log log1p log2 log10 pow sin cos tan asin acos atan atan2 sinh cosh tanh"
 _AS_THEY_ARE: dict[Any, str] = {
-    **{f: f.__name__ for f in (abs, len, range, float, enumerate, zip, divmod, list, sorted)},
+    **{f: f.__name__ for f in (abs, len, float, enumerate, zip, divmod, list, sorted)},
     **{getattr(math, n): f"_math.{n}" for n in ("fabs", "isnan", "isinf", "isfinite", "copysign")},
     **{
         getattr(np, n): f"_np.{n}"
@@ -77,6 +77,8 @@ def _builtin(f: "Function", function: Any, node: ast.Call) -> str:
         return found
     if function in _MADE_WHOLE and count == 1:
         return f"{_MADE_WHOLE[function]}(_a.countable({given[0]}))"
+    if function is range:  # Numba would cut a fraction, and `|` takes none
+        return f"range({', '.join(f'({end}) | 0' for end in given)})"
     if function in _AS_THEY_ARE:
         return f"{_AS_THEY_ARE[function]}({', '.join(given)})"
     if function is math.hypot and count == 2:

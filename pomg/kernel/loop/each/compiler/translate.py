@@ -189,10 +189,14 @@ class Function(Statics):
                 yield from self._assign(
                     target, self._stored(ast.BinOp(target, sign, value), None, target)
                 )
+            case ast.AugAssign(ast.Subscript() as target, sign, value) if type(sign) in _SIGNS:
+                yield from self._entry(target, self.code(value), _SIGNS[type(sign)])
             case ast.AugAssign(target, sign, value) if type(sign) in _SIGNS:
                 if target in self.doubtful:
                     yield self.code(target)
-                yield f"{self._place(target)} {_SIGNS[type(sign)]}= {self.code(value)}"
+                yield f"{(more := self.module.fresh('more'))} = {self.code(value)}"
+                yield f"{self._place(target)} {_SIGNS[type(sign)]}= {more}"
+                yield f"_a.stored({self._place(target)}, {more})"
             case ast.If(test, body, otherwise) if (truth := self.truth(test)) is not None:
                 yield from self.block(body if truth else otherwise)
             case ast.If(test, body, otherwise) | ast.While(test, body, otherwise):
@@ -256,8 +260,25 @@ class Function(Statics):
             yield f"{', '.join(held)}, = {value}"
             for each, name in zip(target.elts, held, strict=True):
                 yield from self._assign(each, name)
+        elif isinstance(target, ast.Subscript):
+            yield from self._entry(target, value)
         else:
             yield f"{self._place(target)} = {value}"
+
+    def _entry(self, target: ast.Subscript, value: str, sign: str = "") -> Iterator[str]:
+        """`whole[index] = value`, or with a sign `+=` and the like, in Python's order."""
+        whole, index, new = (self.module.fresh(stem) for stem in ("whole", "index", "new"))
+        found = [f"{whole} = {self.code(target.value)}"]
+        if any(isinstance(node, ast.Slice) for node in ast.walk(target.slice)):
+            index = self.code(target.slice)
+        else:
+            found.append(f"{index} = {self.code(target.slice)}")
+        if sign:
+            yield from [*found, f"{new} = {whole}[{index}]", f"{new} {sign}= {value}"]
+        else:
+            yield from [f"{new} = {value}", *found]
+        yield f"{whole}[{index}] = {new}"
+        yield f"_a.stored({whole}, {new})"
 
     def _place(self, target: ast.expr) -> str:
         match target:
@@ -265,14 +286,12 @@ class Function(Statics):
                 return name
             case ast.Tuple(items) | ast.List(items):
                 return "(" + "".join(f"{self._place(item)}, " for item in items) + ")"
-            case ast.Subscript():
-                return self.code(target)
         raise Refusal(f"it assigns to {ast.unparse(target)}")
 
     def put(self, owner: str, name: str, value: str, vector: bool = False) -> str:
         module = self.module
         if vector:
-            return f"_s.fill({self.get(owner, name)}, {value})"
+            return f"_s.fill({self.get(owner, name)}, _a.unshared({value}))"
         setter = module.name(f"_l.setter({name!r}, {module.specs(name, writing=True)}, _STEADY)")
         if name not in module.state.columns or module.state.columns[name].kind.dtype != "int64":
             return f"{setter}({owner}, {value})"

@@ -257,6 +257,32 @@ def is_set(flag: bool) -> bool:
 
 
 @intrinsic
+def stored(typing: Any, whole: Any, value: Any) -> Any:
+    """Follows a write into `whole`, which Numba could else drop as unused, or cut to fit a list."""
+    entry = value.dtype if isinstance(value, types.List | types.Array) else types.unliteral(value)
+    numbers = is_number(entry) or isinstance(entry, types.BaseTuple)
+    flat = isinstance(whole, types.List) and not isinstance(whole.dtype, types.List | types.Array)
+    if flat and numbers and typing.unify_pairs(whole.dtype, entry) != whole.dtype:
+        return None
+    return types.none(whole, value), lambda context, *_: context.get_dummy_value()
+
+
+def unshared(values: Any) -> Any:
+    """A copy of an array that may be a column's own entries in another order."""
+
+
+@overload(unshared, jit_options={"forceinline": True})
+def _unshared(values: Any) -> Any:
+    def itself(values: Any) -> Any:
+        return values
+
+    def copied(values: Any) -> Any:
+        return values.copy()
+
+    return copied if isinstance(values, types.Array) and values.layout != "C" else itself
+
+
+@intrinsic
 def back_at(typing: Any, frame: Any, site: Any, value: Any) -> Any:
     """A helper's result, after noting that the line that called it goes on."""
 
