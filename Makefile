@@ -1,6 +1,7 @@
 PYTHON ?= python3
 # A CPU build where pip can see one; otherwise `make test TORCH=...` names another.
 TORCH ?= torch==2.13.0
+SLOWEST ?= 15
 BIN := .venv/bin
 export OMP_NUM_THREADS ?= 1
 OLDEST_TESTS ?= tests/kernel tests/io tests/record/test_recording.py tests/audit/test_studies.py \
@@ -13,7 +14,7 @@ demo: .venv/.core
 	$(BIN)/pomg demo
 
 test: lint
-	$(BIN)/pytest -q -n 2 --dist loadfile --durations 15
+	$(BIN)/pytest -q -n 2 --dist loadfile --durations $(SLOWEST)
 
 bench: .venv/.core
 	$(BIN)/pip install -q -e '.[bench]'

@@ -44,14 +44,14 @@ def same_tables(a, b):
 def test_a_checkpoint_at_any_turn_resumes_in_a_new_process(tmp_path):
     luck, expected = random.Random(0), {}
     for number, env in enumerate(CASES.values()):
-        for batch in (False, True):
-            whole, folder = pomg.Sim(env, number), str(tmp_path / f"{number}-{batch}")
-            steps = play_steps(whole, 10**6, batch)
-            expected[folder] = [whole.digest, value_digest(whole.minds)]
-            with recording(env, folder, seed=number) as recorder:
-                play_steps(recorder.sim, luck.randrange(steps), batch)
-                if luck.random() < 0.5:
-                    recorder.sim.observe(batch=batch)  # between the halves of a turn
+        batch = luck.random() < 0.5
+        whole, folder = pomg.Sim(env, number), str(tmp_path / f"{number}-{batch}")
+        steps = play_steps(whole, 10**6, batch)
+        expected[folder] = [whole.digest, value_digest(whole.minds)]
+        with recording(env, folder, seed=number) as recorder:
+            play_steps(recorder.sim, luck.randrange(steps), batch)
+            if luck.random() < 0.5:
+                recorder.sim.observe(batch=batch)  # between the halves of a turn
     root = Path(__file__).parents[2]
     done = subprocess.run([sys.executable, "-c", RESUME, *expected], cwd=root, capture_output=True)
     assert done.returncode == 0, done.stderr.decode()

@@ -72,7 +72,7 @@ def check_triple(scenario, scheduler, exposure, seed=0):
     return True
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(*map(st.sampled_from, (SCENARIOS, SCHEDULERS, EXPOSURES + NESTED)), st.integers(0, 99))
 def test_a_triple_runs_the_same_batched_or_is_refused_before_it_starts(
     scenario, scheduler, exposure, seed

@@ -12,11 +12,11 @@ from pomg.audit.design.changes import changed, dotted
 from pomg.audit.design.factors import DOSE, Design, Factor
 from pomg.audit.design.foreign import foreign
 from pomg.audit.design.loaded import Loaded
+from pomg.audit.design.opened import opened
 from pomg.audit.design.player import Player
 from pomg.audit.design.scenario import Scenario
 from pomg.audit.design.spec import CONTROL, Place, Spec
 from pomg.audit.design.variant import Variant
-from pomg.audit.running.opened import opened
 from pomg.io.fingerprint import fingerprint, value_digest
 from pomg.kernel.config import names
 from pomg.kernel.config.component import parameters, parts, settings

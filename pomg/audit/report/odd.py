@@ -33,7 +33,6 @@ def odd(plan: Plan, table: Table) -> Section:
     agents = " to ".join(dict.fromkeys(f"{n:,}" for n in sizes[:1] + sizes[-1:])) or "The"
     inputs = ", ".join(sorted({path.name for path in plan.files}))
     events = [_about("Event", event) for event in env.events]
-    space = _about("Space", env.space_in_use)
     parts = [
         (
             "Purpose and patterns",

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from pomg.audit.design.loaded import Loaded
+from pomg.audit.design.opened import opened
 from pomg.audit.design.player import Ask, Played, Unplayable
 from pomg.audit.design.variant import Variant
 from pomg.audit.running import strays
-from pomg.audit.running.opened import opened
 from pomg.io.fingerprint import value_digest
 from pomg.kernel.config.errors import PomgError, PomgWarning, Unsound, explained
 from pomg.llm import Budget, BudgetSpent, Session
