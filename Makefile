@@ -3,6 +3,9 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 SLOWEST ?= 15
 BIN := .venv/bin
+# Byte-compiling all of torch and its like is most of an install: leave it to the first import.
+INSTALL := install -q --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 export OMP_NUM_THREADS ?= 1
 OLDEST_TESTS ?= tests/kernel tests/io tests/record/test_recording.py tests/audit/test_studies.py \
 	tests/audit/test_cluster.py tests/llm/test_local.py tests/llm/test_remote.py \
@@ -17,14 +20,14 @@ test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile --durations $(SLOWEST)
 
 bench: .venv/.core
-	$(BIN)/pip install -q -e '.[bench]'
+	$(BIN)/pip $(INSTALL) -e '.[bench]'
 	$(BIN)/python benchmarks/speed.py --write docs/speed.md
 
 # Each "package>=version" of the core and of the users' extras is installed at that version.
 oldest: export NUMBA_CACHE_DIR = .venv-oldest/numba
 oldest:
 	$(PYTHON) -m venv --clear .venv-oldest
-	.venv-oldest/bin/pip install -q -e . duckdb statsmodels xlwt $$($(PYTHON) -c "import tomllib; \
+	.venv-oldest/bin/pip $(INSTALL) -e . duckdb statsmodels xlwt $$($(PYTHON) -c "import tomllib; \
 		p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
 		extras = [v for k, v in p['optional-dependencies'].items() if k not in ('bench', 'dev')]; \
 		print(*(d.replace('>=', '==') for d in sum(extras, p['dependencies']) if d[:4] != 'pomg'))")
@@ -42,10 +45,10 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.core: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e .
+	$(BIN)/pip $(INSTALL) -e .
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q '$(TORCH)'
-	$(BIN)/pip install -q -e '.[dev]'
+	$(BIN)/pip $(INSTALL) '$(TORCH)'
+	$(BIN)/pip $(INSTALL) -e '.[dev]'
 	touch $@
