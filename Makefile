@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 export OMP_NUM_THREADS ?= 1
 OLDEST_TESTS ?= tests/kernel tests/io tests/record/test_recording.py tests/audit/test_studies.py \
 	tests/audit/test_cluster.py tests/llm/test_local.py tests/llm/test_remote.py \
-	tests/web/test_guard.py tests/testing/test_strategies.py
+	tests/web/test_guard.py tests/envs/test_picture.py tests/testing/test_strategies.py
 
 .PHONY: demo test bench oldest lint
 
@@ -27,7 +27,7 @@ bench: .venv/.core
 oldest: export NUMBA_CACHE_DIR = .venv-oldest/numba
 oldest:
 	$(PYTHON) -m venv --clear .venv-oldest
-	.venv-oldest/bin/pip $(INSTALL) -e . duckdb statsmodels xlwt $$($(PYTHON) -c "import tomllib; \
+	.venv-oldest/bin/pip $(INSTALL) -e . duckdb playwright statsmodels xlwt $$($(PYTHON) -c "import tomllib; \
 		p = tomllib.load(open('pyproject.toml', 'rb'))['project']; \
 		extras = [v for k, v in p['optional-dependencies'].items() if k not in ('bench', 'dev')]; \
 		print(*(d.replace('>=', '==') for d in sum(extras, p['dependencies']) if d[:4] != 'pomg'))")
