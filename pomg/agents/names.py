@@ -22,5 +22,9 @@ def _name(state: State, row: int) -> str:
         return given
     if (written := state["id"][row])[:1].isupper():
         return str(written)
-    lap, at = divmod(row, len(FIRST_NAMES))
+    return first_name(row)
+
+
+def first_name(number: int) -> str:
+    lap, at = divmod(number, len(FIRST_NAMES))
     return f"{FIRST_NAMES[at]} {lap + 1}" if lap else FIRST_NAMES[at]

@@ -3,7 +3,8 @@
 import numpy as np
 
 from pomg.exposures.posts import require_posts
-from pomg.kernel.api import Array, Component, Feed, PomgError, Rng, State
+from pomg.kernel.api import Array, Component, Feed, Rng, State
+from pomg.kernel.world.posts import require_talk
 
 
 class Own(Component):
@@ -22,12 +23,7 @@ class Transcript(Component):
     """The lines of the reader's current or latest conversation, in order, its own included."""
 
     def check(self, state: State) -> None:
-        if "posts.conversation" not in state:
-            raise PomgError(
-                "The exposure rule transcript needs a scenario in which agents talk, and "
-                f"{type(state.env).__name__} is none.",
-                "Choose another rule, or derive the scenario from Conversation.",
-            )
+        require_talk(state, "The exposure rule transcript")
 
     def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
         mine = state["conversation"][ids]  # 0 before the first, as for a post that is no line

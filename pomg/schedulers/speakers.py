@@ -3,6 +3,7 @@
 import numpy as np
 
 from pomg.kernel.api import Array, Component, PomgError, Rng, State, Turns
+from pomg.kernel.world.posts import require_talk
 from pomg.schedulers.activity import Rate
 
 
@@ -18,12 +19,7 @@ class Speakers(Component):
     adaptive = True
 
     def check(self, state: State) -> None:
-        if "posts.conversation" not in state:
-            raise PomgError(
-                "A scheduler of speakers needs a scenario in which agents talk, and "
-                f"{type(state.env).__name__} is none.",
-                "Choose another scheduler, or derive the scenario from Conversation.",
-            )
+        require_talk(state, "A scheduler of speakers")
 
     def claims(self, state: State, ids: Array, rng: Rng) -> Array:
         """How strong a claim to the floor each has: 0 or more, or -1 for none."""

@@ -79,3 +79,13 @@ def inbox(state: "State", ids: Array) -> Feed:
 def mark_read(state: "State", ids: Array) -> None:
     unread = state.arrays["_unread"]
     state.arrays["_unread"] = unread[~np.isin(state["posts.to"][unread], ids)]
+
+
+def require_talk(state: "State", part: str) -> None:
+    """Refuse a `part` that works on conversations, where posts are not their lines."""
+    if "posts.conversation" not in state:
+        raise PomgError(
+            f"{part} needs a scenario in which agents talk, and "
+            f"{type(state.env).__name__} is none.",
+            "Choose another, or derive the scenario from Conversation.",
+        )

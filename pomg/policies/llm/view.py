@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pomg.agents.names import FIRST_NAMES
+from pomg.agents.names import first_name
 from pomg.kernel.loop.observation import Observation
 from pomg.kernel.rules.columns import Column, full_name, table_of
 from pomg.kernel.rules.kinds import Choice, Kind, Number, PerSource, Shares, Target, Text
@@ -161,8 +161,7 @@ def _names(ids: np.ndarray, given: np.ndarray | None, column: Column | None) -> 
 def _name(name: str, id_: str) -> str:
     if name or not re.fullmatch(r"0|[1-9][0-9]{0,8}", id_):
         return readable(name or id_).replace('"', "'")
-    lap, at = divmod(int(id_), len(FIRST_NAMES))
-    return f"{FIRST_NAMES[at]} {lap + 1}" if lap else FIRST_NAMES[at]
+    return first_name(int(id_))
 
 
 def _listings(obs: Observation, name: str) -> list[Listing]:
