@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pomg.io import edgelist, matrix
+from pomg.io import edgelist, matrix, nominations
 from pomg.io.grid import SAMPLE, Grid, find_separator, split
 from pomg.io.layout import PREAMBLE
 from pomg.io.options import warn
@@ -63,7 +63,7 @@ def read_grid(grid: Grid, options: Options) -> Ties:
     if kind in ("matrix", "two-mode"):
         ties = matrix.read_matrix(grid, options, kind)
     elif kind == "adjlist":
-        ties = matrix.read_adjacency_list(grid, options)
+        ties = nominations.read_adjacency_list(grid, options)
     else:
         assumed: list[str] = []
         roles = find_roles(grid, options, assumed)

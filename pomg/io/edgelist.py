@@ -1,5 +1,6 @@
 """Edge lists: from columns of cells to ids, ties, weights and times."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -131,24 +132,28 @@ def _refuse_counts(ties: Ties, columns: Columns) -> None:
 
 def _ask_about_all_pairs(ties: Ties, columns: Columns, roles: Roles, options: Options) -> None:
     """A roster lists every pair, and one of its columns says which of them are tied."""
+    marks = [k for k in roles.unused if _marks_ties(columns.coded(k).values)]
     if roles.weight is not None and ties.weights is not None:
-        marks = [roles.weight] if options.zeros is None and not ties.weights.all() else []
-    else:
-        marks = [k for k in roles.unused if _marks_ties(columns.coded(k).values)]
+        if options.zeros is False and not ties.weights.all():
+            return
+        called = cells.fold(roles.names[roles.weight]) if roles.names else ""
+        coded = len(np.unique(ties.weights)) == 2 and len(ties.ids) > 3 and "weight" not in called
+        marks += [roles.weight] * (coded or not ties.weights.all())
     if marks and _lists_all_pairs(ties):
         column = roles.names[marks[0]] if roles.names else marks[0] + 1
         raise PomgError(
             f"{columns.at(0)}, begins a list of all pairs, in which column {column!r} may say who "
             "is tied.",
-            f"If so, pass {option('weight', column)} with {option('zeros', False)}. If every row "
-            f"is a tie, pass {option('zeros', True)}.",
+            f"If so, see that it has 0 or no for the others, and pass {option('weight', column)} "
+            f"with {option('zeros', False)}. If every row is a tie, pass {option('zeros', True)}.",
         )
 
 
 def _marks_ties(values: list[str]) -> bool:
     marks = [cells.entry(value.strip()) for value in values]
     untied = [mark for mark in marks if not float(cells.number(mark) or 1)]
-    return 0 < len(untied) < len(marks) and all(map(cells.is_number, marks))
+    either = len({mark.lower() for mark in marks if mark not in untied}) == 2
+    return either or (0 < len(untied) < len(marks) and all(map(cells.is_number, marks)))
 
 
 def _lists_all_pairs(ties: Ties) -> bool:
@@ -191,7 +196,10 @@ def doubtful(ids: list[str]) -> tuple[str, str] | None:
     if words and (len(words) <= len(ids) / 8 or all(map(cells.is_gap, words))):
         return words[0], "though the other ids are numbers. If no one was named, empty the cell"
     seen: dict[str, str] = {}
+    known = set(ids)
     for key in words if len(words) <= 100_000 else ():  # no one types more by hand
+        if len(parts := re.split(r"\s*[;,|]\s*", key)) > 1 and known.intersection(parts):
+            return key, "though it may be a list of several. If so, give each a cell of its own"
         plain = " ".join(unicodedata.normalize("NFKC", key).casefold().split()).rstrip(".")
         if seen.setdefault(plain, key) != key:
             return key, f"apart from {seen[plain]!r}. If they are one, spell them alike"

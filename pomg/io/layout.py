@@ -1,6 +1,7 @@
 """Where the table is among a file's rows: titles, header, data, totals and footnotes."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -69,13 +70,29 @@ def _is_data(grid: Grid, head: Row, rows: list[Row], wanted: list[str]) -> bool:
         return False
     # Survey tools repeat some names in the row under the header.
     again = any(n in cells[1:] for n, cells in zip(names, below, strict=True) if n[:1].isalpha())
+    pairs = list(zip(names, below, strict=True))
+    # Such as p01 over p02, a date over dates, or a gap over numbers.
+    alike = any(
+        _form(name) != name and not is_number(name) and {_form(name)} == {*map(_form, cells)}
+        for name, cells in pairs
+    ) or any(not name and _all_numbers(cells) for name, cells in pairs[1:] if names[0])
+    years = [_is_year(n) and not any(map(_is_year, c)) for n, c in pairs if n in numeric]
+    again &= not (years and all(years))
     if numeric and again and head is grid.rows[0]:
         return True
-    if again or names[0] in numeric or not all(map(str.isdigit, numeric)):
+    if again or alike or names[0] in numeric or not all(map(str.isdigit, numeric)):
         raise PomgError(f"{grid.at(head)}, looks like data and not like a header.", remedy)
     if numeric:  # such as years
         grid.assumed.append(f"Line {head.line} has numbers, and was read as the header. {remedy}")
     return False
+
+
+def _form(cell: str) -> str:
+    return re.sub(r"\d+", "#", cell)
+
+
+def _is_year(cell: str) -> bool:
+    return bool(re.fullmatch(r"(19|20)\d\d", cell))
 
 
 def _without_header(grid: Grid, rows: list[Row], wanted: list[str]) -> Layout:
@@ -239,9 +256,13 @@ def _is_subhead(row: Row, numeric: list[int]) -> bool:
     return (len(words) > 1 or units_only) and not any(map(is_number, words))
 
 
+def is_total(name: str) -> bool:
+    return fold(name).rstrip(":") in _TOTALS
+
+
 def _without_total(grid: Grid, rows: list[Row]) -> list[Row]:
     """Drop a last row that is called a total and is one."""
-    if len(rows) < 2 or not _TOTALS & {fold(cell).rstrip(":") for cell in rows[-1].cells[:3]}:
+    if len(rows) < 2 or not any(map(is_total, rows[-1].cells[:3])):
         return rows
     for cells in zip(*(row.cells for row in rows), strict=True):
         for mark in ".,":

@@ -1,16 +1,16 @@
-"""Adjacency matrices, two-mode matrices and adjacency lists, as rows of cells."""
+"""Adjacency matrices, two-mode matrices and layers of maps, as rows of cells."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pomg.io import cells
-from pomg.io.edgelist import Coded, doubtful
+from pomg.io.edgelist import Coded
 from pomg.io.grid import Grid, Row
-from pomg.io.layout import header_names
+from pomg.io.layout import header_names, is_total
 from pomg.io.options import option, warn
-from pomg.io.roles import numbered, unknown_header
 from pomg.io.ties import Options, Ties, count_gaps, id_problem
 from pomg.kernel.config.errors import PomgError
 from pomg.kernel.config.limits import check_limit
@@ -25,6 +25,7 @@ class Shape:
     column_names: list[str] | None
     corner: str = ""
     remarks: tuple[str, ...] = ()  # columns of words beside the matrix
+    totals: bool = False  # whether a last row or column of sums was cut off
 
     def entries(self, row: Row) -> list[str]:
         return [cell.strip() for cell in row.cells[self.row_names is not None :]]
@@ -43,6 +44,24 @@ def _has_words(rows: list[Row], k: int) -> bool:
 
 
 def _shape(grid: Grid, options: Options) -> Shape:
+    shape = _cut(grid, options)
+    rows, columns = shape.row_names, shape.column_names
+    if rows and is_total(rows[-1]):
+        down = zip(*map(shape.entries, shape.rows), strict=False)
+        if _end_in_sums(list(down)[: len(columns or rows) - 1]):
+            shape = replace(shape, rows=shape.rows[:-1], row_names=rows[:-1], totals=True)
+    if columns and is_total(columns[-1]) and _end_in_sums(map(shape.entries, shape.rows)):
+        body = [row._replace(cells=row.cells[:-1]) for row in shape.rows]
+        shape = replace(shape, rows=body, column_names=columns[:-1], totals=True)
+    return shape
+
+
+def _end_in_sums(lines: Iterable[Sequence[str]]) -> bool:
+    numbers = [[_rough_value(cell) for cell in line] for line in lines]
+    return all(line and np.isclose(sum(line[:-1]), line[-1], rtol=0.02) for line in numbers)
+
+
+def _cut(grid: Grid, options: Options) -> Shape:
     rows = grid.rows
     while len(rows) > 3 and rows[0].filled == 1 and (rows[1].after_gap or len(rows[0].cells) == 1):
         rows = rows[1:]  # a title
@@ -131,6 +150,8 @@ def read_matrix(grid: Grid, options: Options, format: str) -> Ties:
     values = _values(grid, shape, options)
     if shape.remarks:
         warn(f"{grid.name}: columns of words were not used: {', '.join(shape.remarks)}.")
+    if shape.totals:
+        warn(f"{grid.name}: the totals at the edge of the matrix were skipped.")
     height, width = values.shape
     if format == "two-mode":
         rows = shape.row_names or [f"row {k + 1}" for k in range(height)]
@@ -275,33 +296,3 @@ def _counts(names: list[str]) -> bool:
     plain = [name.removeprefix("V").removeprefix("X") for name in names]
     starts = (0,) if plain == names else (0, 1)
     return len(names) > 2 and any(plain == [str(k + s) for k in range(len(names))] for s in starts)
-
-
-def read_adjacency_list(grid: Grid, options: Options) -> Ties:
-    """Each line is a node and then those that it is tied to."""
-    listed = {row.cells[0].strip() for row in grid.rows}
-    top = (header_names(row) for row in grid.rows[:6])
-    start = next((k for k, n in enumerate(top) if numbered(n) and listed.isdisjoint(n[1:])), 0)
-    if start and options.header is not False:
-        grid.assumed.append(f"What stands above line {grid.rows[start].line} is a title.")
-        del grid.rows[:start]
-    head, assumed = header_names(grid.rows[0]), grid.assumed
-    headed = bool(options.header or (len(head) > 1 and unknown_header(grid, 0, options, assumed)))
-    series = numbered(head) if headed else []
-    if unused := [name for k, name in enumerate(head) if series and k and name and k not in series]:
-        assumed.append(f"Not used: {', '.join(unused)}.")
-    rows: dict[str, int] = {}
-    pairs = []
-    for row in grid.rows[headed:]:
-        own = [cell for k, cell in enumerate(row.cells) if not series or k in (0, *series)]
-        if headed:  # a table fills up its short rows
-            own = [c for c in own if not cells.is_gap(c.strip()) or c.strip() in listed]
-        names = [cells.clean_id(cells.unguard(cell)) for cell in own] or [""]
-        if not names[0]:
-            raise PomgError(f"{grid.at(row)}, does not begin with a node.", "Correct the line.")
-        first, *others = (rows.setdefault(name, len(rows)) for name in names if name)
-        pairs += [(first, other) for other in others]
-    if doubt := doubtful(list(rows)):
-        warn(f"{grid.name}: {doubt[0]!r} was read as a person of its own, {doubt[1]}.")
-    ends = np.array(pairs, dtype=np.int64).reshape(-1, 2)
-    return Ties("adjacency list", list(rows), ends[:, 0], ends[:, 1])

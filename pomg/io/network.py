@@ -26,7 +26,8 @@ _SUFFIXES = {".graphml": "xml", ".gexf": "xml", ".gml": "gml", ".paj": "pajek", 
 _LISTS = ("edge list", "KONECT")
 _CELLS = (*_LISTS, "adjacency matrix", "two-mode matrix", "adjacency list")
 _OBEYED = {
-    **dict.fromkeys(("source", "target", "time"), _LISTS),
+    **dict.fromkeys(("source", "target"), (*_LISTS, "adjacency list")),
+    "time": _LISTS,
     **dict.fromkeys(("format", "header", "separator"), _CELLS),
     "weight": (*_LISTS, "GraphML", "GEXF", "GML", "node-link JSON", "networkx"),
     "ego": ("SNAP ego network",),
@@ -44,7 +45,8 @@ def read_network(source: object, /, **options: Any) -> Reading:
         symmetrize: Ignore direction, even where the file states it.
         format: `edgelist`, `adjlist`, `matrix`, `two-mode` or `konect`, for rows of cells.
         source, target, weight, time: Columns of an edge list, by name or by number from 1.
-            `weight` also names an edge attribute, and `weight="none"` ignores weights.
+            `weight` also names an edge attribute, and `weight="none"` ignores weights. In an
+            adjacency list, `target` is several columns: `friend`, or `best|next`.
         zeros: Whether a listed edge of weight 0 is a tie; it is, with a warning, unless told.
         header: Whether the first row holds names of columns.
         nodes: A table of node attributes, or `"none"` to ignore the one beside the file.
@@ -63,7 +65,7 @@ def read_network(source: object, /, **options: Any) -> Reading:
         refuse_unused("an object", sheet=settings.sheet, separator=settings.separator)
         ties, name = _from_object(source, settings), "The network"
         _add_table(ties, settings.nodes, settings)
-    _check_obeyed(ties.format, settings)
+    _check_obeyed(ties, settings)
     if settings.weight == "none":
         ties.weights = None
     if settings.time == "none":
@@ -76,7 +78,15 @@ def read_network(source: object, /, **options: Any) -> Reading:
     return assemble(ties, settings, name)
 
 
-def _check_obeyed(format: str, options: Options) -> None:
+def _check_obeyed(ties: Ties, options: Options) -> None:
+    format = ties.format
+    if options.zeros and format.endswith("matrix"):
+        refuse_unused("a matrix, in which 0 is no tie", zeros=True)
+    if options.zeros is False and (ties.weights is None or options.weight == "none"):
+        raise PomgError(
+            f"{option('zeros', False)} drops ties of weight 0, but no weights were read.",
+            f"Name their column, as in {option('weight', 3)}.",
+        )
     given = {name: None if value == "none" else value for name, value in changed(options).items()}
     if format == "Matrix Market" and options.format in ("matrix", "two-mode"):
         del given["format"]

@@ -49,7 +49,8 @@ def people(frame: "pd.DataFrame", column: str, name: str) -> list[str]:
         )
         raise PomgError(
             f"{name} has no column {column!r}, but {', '.join(map(str, frame.columns[:12]))}.",
-            f"Add one, or name the column of ids, as in {option('id', distinct[0])}.",
+            f"Add one, or name the column of ids, as in {option('id', distinct[0])}. If those are "
+            "no names of columns, put a row of names above them.",
         )
     ids = ["" if not isinstance(key, str) else key for key in frame[column].tolist()]
     if "" in ids:

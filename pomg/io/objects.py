@@ -73,7 +73,8 @@ def from_frame(name: str, frame: "pd.DataFrame", options: Options) -> Ties:
             codes.append(np.where(found < 0, len(distinct), found) + len(values))
             values += [*map(spell, distinct.tolist()), ""]
         used, compact = np.unique(np.concatenate(codes), return_inverse=True)
-        return Coded([values[k] for k in used], compact)
+        once = Coded.of(values[k] for k in used)  # two columns name many of the same people
+        return Coded(once.values, once.codes[compact])
 
     assumed: list[str] = []
     roles = named_roles(names, _texts(frame.head(SAMPLE)), name, options, assumed)

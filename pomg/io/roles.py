@@ -163,10 +163,15 @@ def _first_two(names: list[str], sample: list[list[str]], name: str) -> tuple[in
     return filled[0], filled[1]
 
 
+def stem(name: str) -> str:
+    return re.sub(r"(?<=\D)\d+$", "", fold(name))
+
+
 def numbered(names: list[str]) -> list[int]:
     """The columns of a series such as friend1, friend2 after a person's own column."""
-    stems = [re.sub(r"\d+$", "#", fold(name)) for name in names]
-    series = [k for k, stem in enumerate(stems) if stem[1:].endswith("#") and stems.count(stem) > 1]
+    stems = list(map(stem, names))
+    counted = {s for s, name in zip(stems, names, strict=True) if s != fold(name)}
+    series = [k for k, s in enumerate(stems) if s in counted and stems.count(s) > 1]
     return series if series and series[0] > 0 else []
 
 
@@ -279,7 +284,7 @@ def _unnamed(grid: Grid, start: int, options: Options, assumed: list[str]) -> Ro
     unused = [k for k in range(2, width) if k not in numeric + times and _cells(rows, k)]
     if unused and options.weight is None:
         _check_words(grid, grid.rows[start : start + SAMPLE], unused[0])
-    return roles
+    return replace(roles, unused=tuple(unused))
 
 
 def _check_words(grid: Grid, rows: list[Row], k: int) -> None:
@@ -332,6 +337,16 @@ def _time_comes_first(grid: Grid, rows: list[list[str]]) -> bool:
     return False
 
 
+def position_of(column: str | int, names: list[str], width: int) -> int:
+    """Of a column that is given by its name, or by its number from 1."""
+    column = str(column)
+    if not column.isdecimal() or column in names:
+        return names.index(find_column(names, column))
+    if not 1 <= int(column) <= width:
+        raise PomgError(f"There is no column {column}.", f"Choose from 1 to {width}.")
+    return int(column) - 1
+
+
 def _chosen(roles: Roles, width: int, options: Options) -> Roles:
     """The roles, with each column that the user named or numbered put in its place."""
     chosen: dict = {}
@@ -339,15 +354,8 @@ def _chosen(roles: Roles, width: int, options: Options) -> Roles:
         value = getattr(options, role)
         if value is None:
             continue
-        value = str(value)
-        if value == "none" and role in ("weight", "time"):
-            chosen[role] = None
-        elif value.isdecimal() and value not in roles.names:
-            if not 1 <= int(value) <= width:
-                raise PomgError(f"There is no column {value}.", f"Choose from 1 to {width}.")
-            chosen[role] = int(value) - 1
-        else:
-            chosen[role] = roles.names.index(find_column(roles.names, value))
+        ignored = value == "none" and role in ("weight", "time")
+        chosen[role] = None if ignored else position_of(value, roles.names, width)
     if "source" in chosen and "target" not in chosen:
         ends = named_ends(roles.names) or ((0, 1) if width == 2 else ())
         others = [k for k in ends if k != chosen["source"]]

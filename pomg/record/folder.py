@@ -54,7 +54,7 @@ class Folder:
             raise PomgError(
                 f"{self.path} is a record of format {manifest['format']}, "
                 f"and this pomg reads up to format {FORMAT}.",
-                "Upgrade: pip install --upgrade pomg",
+                "Install a newer pomg, from an updated clone.",
             )
         if checksum != _checksum(manifest) or not all(map(_NAME.fullmatch, manifest["files"])):
             raise PomgError(f"{file} was edited after it was written.", RESTORE)

@@ -1,13 +1,17 @@
 """Taking an agent's place."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from pomg.kernel.api import Observation, PomgError, Rng, Sim
+from pomg.kernel.api import Number, Observation, PomgError, Rng, Sim, State
 from pomg.kernel.loop.actions import merge, resolve
 from pomg.kernel.loop.observation import Turn
+from pomg.kernel.loop.start import start
+from pomg.kernel.rules.columns import table_of
+from pomg.kernel.rules.reading import mentioned
 from pomg.policies.human import NO_ANSWER
 
 _TRIALS = 8
@@ -37,7 +41,8 @@ class Seat:
         """Why these actions would fail in the agent's next turn; empty if they may work.
 
         They are tried on copies, alone and with other luck. So a lottery that the agent may lose,
-        or any other failure by chance, is no objection, and is not given away.
+        or any other failure by chance, is no objection, and is not given away. Nor is a failure
+        that has a price, or one that may hang on a secret: those are part of the game.
         """
         if (own := self.wait()) is None:
             return "the run has ended"
@@ -50,7 +55,22 @@ class Seat:
             state.env.transition(state, actors, resolved, Rng(state, actors, f"trial/{trial}"))
             if (reason := str(state.status(actors)[0])) not in state.failures:
                 return ""
-        return reason
+            if _stakes(state, self.row) != _stakes(self.sim.state, self.row):
+                return ""
+        return "" if self._has_secrets else reason
+
+    @cached_property
+    def _has_secrets(self) -> bool:
+        """Whether the rules of a turn mention a hidden column that the start deals by luck."""
+        env = self.sim.origin
+        named = mentioned(type(env), ("transition",))
+        hidden = [
+            name
+            for name, column in env.all_columns.items()
+            if column.visibility == "hidden" and {name, name.rpartition(".")[2]} & named
+        ]
+        starts = (start(env, seed) for seed in range(_TRIALS) if hidden)
+        return len({repr([state[name].tolist() for name in hidden]) for state in starts}) > 1
 
     def act(self, actions: Mapping[str, Any]) -> None:
         """Take the agent's next turn. An invalid action is refused, and the turn stays open."""
@@ -75,3 +95,14 @@ class Seat:
     def miss(self) -> None:
         """Let the agent's next turn go by. It is recorded as a failure, not as an action."""
         self.act({"failure": NO_ANSWER})
+
+
+def _stakes(state: State, row: int) -> str:
+    """An agent's earnings, and the numbers that it has."""
+    numbers = [
+        state[name][row].tolist()
+        for name, column in state.env.all_columns.items()
+        if table_of(name) == "agents" and column.visibility != "hidden"
+        if isinstance(column.kind, Number) and not column.derive
+    ]
+    return repr([state.earned[row], numbers])

@@ -164,8 +164,6 @@ def trace(sim: Sim, event: Any, rounds: int | None = None) -> Trace:
     direct = _changed_at_once(treated, control)
     word.since |= dict.fromkeys(direct, (0, 0, 0))
     reached: dict[str, dict[str, Any]] = {}
-    # An event that touches no one in particular, such as a new rule, is perceived where it shows.
-    diffuse, first_deed = not (direct or word.texts), None
     last = sim.env.rounds if rounds is None else sim.completed + rounds
     while not (treated.done or control.done) and treated.completed < last:
         logs = _Log(), _Log()
@@ -180,11 +178,9 @@ def trace(sim: Sim, event: Any, rounds: int | None = None) -> Trace:
                 row |= how | {"noticed": round_}
                 word.since.setdefault(agent, entry.when)
             elif "how" not in row and other and (how := _difference(entry, other, reached)):
-                untouched = diffuse and (first_deed is None or first_deed >= entry.when)
-                row |= ({"how": "perceived"} if untouched else how) | {"noticed": round_}
+                row |= how | {"noticed": round_}
             if other and "acted" not in row and entry.action != other.action:
                 row.update(acted=round_, did=entry.action, otherwise=other.action)
-                first_deed = first_deed or entry.when
             if len(row) > 1:
                 reached[agent] = row
     table = pd.DataFrame(list(reached.values()), columns=COLUMNS)

@@ -105,6 +105,13 @@ class Branch:
         """As `at`, but for the last round it is the run itself, even if the next has begun."""
         return self.sim if round_ >= self.sim.completed else self.at(round_)
 
+    def chosen(self, round_: int) -> Env:
+        """The settings to begin again with: changes by hand stay, and planned ones come again."""
+        env = self.sim.origin
+        for _, event in self.after(round_).interventions:
+            env = env.replace(**event.set)
+        return env
+
     def steered_after(self, round_: int) -> bool:
         """Whether anything was done to the run that a fork after this round would lack."""
         base = self.after(round_)

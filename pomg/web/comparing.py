@@ -28,12 +28,15 @@ def compare(desk: Desk, settings: Settings) -> None:
     begun = bool(base.state.round or base.fired)
     early = need_a_restart(base, changes)
     if early or not begun:  # so the start itself can differ too
-        b = Branch.start(desk.folder, base.env.replace(**changes), seed)
+        env = a.chosen(desk.cursor)
+        b = Branch.start(desk.folder, env.replace(**changes), seed)
         if begun:
             told = f"Only the start reads {early[0]}, so both branches begin at round 0."
             warnings.warn(told, PomgWarning, stacklevel=1)
-            if a.sim.interventions or a.past.outside:
-                desk.put(a := Branch.start(desk.folder, base.env, seed))
+        anew = Branch.start(desk.folder, env, seed)  # a file that it reads may have been edited
+        steered = begun and (a.sim.interventions or a.past.outside)
+        if steered or anew.sim.digest != a.past.copies[0].digest:
+            desk.put(a := anew)
         desk.cursor = 0
     else:
         base.fork(**changes)  # a refusal leaves no record behind

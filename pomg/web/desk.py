@@ -99,6 +99,7 @@ class Desk:
         if self.cursor < branch.sim.completed:
             self.branches[side] = branch.fork(self.cursor)
             branch.close()
+            self.forked = self.forked and min(self.forked, self.cursor)
         return self.branches[side]
 
     def unseated(self) -> None:
@@ -182,8 +183,12 @@ class Desk:
     def go(self, round: Round, ahead: bool = False) -> None:
         """To a round that has been played; or with `ahead`, play on to it."""
         self.unseated()
-        self.cursor = min(round, max(branch.sim.completed for branch in self.branches))
-        while ahead and self.cursor < round and not self.over:
+        sims = [branch.sim for branch in self.branches]
+        goal = round if ahead else min(round, max(sim.completed for sim in sims))
+        # A branch that lags is played on, so that both are shown after the same round.
+        lagging = [sim.completed for sim in sims if not sim.done]
+        self.cursor = min(goal, max(sim.completed for sim in sims), *lagging)
+        while self.cursor < goal and not self.over:
             self.step()
         self.playing = False
 
@@ -216,8 +221,8 @@ class Desk:
         self, scenario: str = "", settings: Settings | None = None, seed: Seed = 0, side: Side = 0
     ) -> None:
         """A new run: of `scenario`, or else of the rules that are on the page."""
-        shown = self.branch(0 if scenario else side).after(self.cursor).env
-        env = make(self.controls.scenario(scenario)) if scenario else shown
+        chosen = self.branch(0 if scenario else side).chosen(self.cursor)
+        env = make(self.controls.scenario(scenario)) if scenario else chosen
         self.put(Branch.start(self.folder, env.replace(**self.changes(env, settings or {})), seed))
         if scenario:
             self.column = self.layer = ""

@@ -9,6 +9,7 @@ from pydantic import Field
 from pomg.envs.town import map_from_data, read_map, write_map
 from pomg.io.write import replacing, write_table
 from pomg.kernel.api import Choice, Number, PomgError, Sim, Text
+from pomg.kernel.config.component import changed
 from pomg.kernel.config.spec import label
 from pomg.research import survey, trace
 from pomg.research.interviews import answerers
@@ -78,6 +79,11 @@ def fire(
     """Make an event happen, unless `preview`; and trace it for `rounds` on two copies."""
     desk.unseated()
     built = desk.controls.component("event", event)
+    if planned := changed(built).keys() & {"round", "when", "every"}:
+        raise PomgError(
+            f"An event that is fired happens once and now, so it has no {min(planned)!r}.",
+            "Plan it in the scenario's `events`.",
+        )
     sim = desk.branch(side).after(desk.cursor)
     desk.folder.screen([built, sim.env.replace(**built.set) if built.set else ()])
     refuse(need_a_restart(sim, desk.changes(sim.env, built.set)))

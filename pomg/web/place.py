@@ -156,7 +156,7 @@ class Place(Seat):
             "rank": 1 + int((earned[others] > earned[self.row]).sum()),
             "among": len(others) + 1,
             "rows": [*numbers, *rows],
-            "outcomes": self.sim.outcomes,
+            "outcomes": self.sim.outcomes if self.sim.done else None,
         }
 
 

@@ -7,6 +7,7 @@ import os
 import secrets
 import socket
 import threading
+import warnings
 from collections.abc import Iterable
 from functools import cache, partial
 from pathlib import Path
@@ -53,15 +54,21 @@ class Server:
         models: Iterable[Any] = (),
     ) -> None:
         models = list(models)
-        if isinstance(run, Record):
-            given = [run.env, *(event for _, event in run.script().events), *models]
-            place = Folder(Path(folder), given, run.path.resolve())
-            first = Branch.open(place, run)
-        else:
-            place = Folder(Path(folder), [run, *models])
-            place.screen(run)
-            first = Branch.start(place, run, seed)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            if isinstance(run, Record):
+                given = [run.env, *(event for _, event in run.script().events), *models]
+                place = Folder(Path(folder), given, run.path.resolve())
+                first = Branch.open(place, run)
+            else:
+                place = Folder(Path(folder), [run, *models])
+                place.screen(run)
+                first = Branch.start(place, run, seed)
+        for warning in caught:
+            warnings.warn_explicit(
+                warning.message, warning.category, warning.filename, warning.lineno
+            )
         self.worker, self._socket = Worker(Desk(place, first, models)), _listening(port)
+        self.worker.pass_on(caught, "opening")
         self.port, self.token = self._socket.getsockname()[1], secrets.token_urlsafe(24)
         self.url = f"http://127.0.0.1:{self.port}/?token={self.token}"
         app = Guard(_app(self.worker, self.token), self.token, self.port)

@@ -81,6 +81,11 @@ class Worker:
                 b",".join(parts),
             )
 
+    def pass_on(self, caught: list[warnings.WarningMessage], level: str) -> None:
+        """Show warnings on the page. Those of the level `opening` wait for it to be opened."""
+        if told := dict.fromkeys(str(w.message) for w in caught if w.category is PomgWarning):
+            self._notify(PomgError(" ".join(told)), level)
+
     def _tell(self, **status: Any) -> None:
         with self._changed:
             self._status |= status
@@ -145,9 +150,7 @@ class Worker:
             self._post()
             future.set_exception(explained(error))
             return
-        told = dict.fromkeys(str(w.message) for w in caught if w.category is PomgWarning)
-        if told:
-            self._notify(PomgError(" ".join(told)), "warning")
+        self.pass_on(caught, "warning")
         if result is None or branches != self.desk.branches:  # most questions change nothing
             self._post()
         future.set_result(result)

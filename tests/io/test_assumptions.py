@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import subprocess
 import sys
 import warnings
@@ -51,6 +52,37 @@ def test_a_list_of_all_pairs_is_not_taken_for_a_complete_network(saved, text, co
     assert set(ties(read_network(path, weight=column, zeros=False).network)) == NAMED
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        roster("Y", "N"),
+        roster("ja", "nein"),
+        roster(1, 2),
+        roster(1, -9, head="ego,alter,value\n"),
+        roster("yes", "no", head=""),
+        roster("1,3", "0,5", head="ego,alter,likes,weight\n"),
+    ],
+)
+def test_all_pairs_are_asked_about_however_a_tie_is_marked(saved, text):
+    with warnings.catch_warnings(action="ignore"):  # of the unused column
+        with pytest.raises(PomgError, match="all pairs"):
+            read_network(saved(text))
+        assert read_network(saved(text), zeros=True).edges == 10
+
+
+@pytest.mark.parametrize("kind", [int, float, str])
+def test_a_frame_of_ties_between_numbered_people(kind):
+    frame = pd.DataFrame(sorted(NAMED), columns=["source", "target"]).astype(kind)
+    assert set(ties(read_network(frame).network)) == NAMED
+
+
+def test_zeros_is_refused_where_it_would_do_nothing(saved):
+    with pytest.raises(PomgError, match="no weights were read"):
+        read_network(saved("from,to,kin\na,b,1\nb,c,0\nc,d,1\nd,e,1"), zeros=False)
+    with pytest.raises(PomgError, match="does not apply to a matrix"):
+        read_network(saved(",a,b\na,0,1\nb,1,0"), zeros=True)
+
+
 def test_a_list_of_pairs_without_rows_is_refused(saved):
     with pytest.raises(PomgError, match="no nodes"):
         read_network(saved("ego,alter,likes\n"), weight="likes", zeros=False)
@@ -95,6 +127,37 @@ def test_nominations_are_asked_about_and_then_read(saved, text):
     assert (set(ties(reading.network)), reading.nodes) == (NAMED, 4)
 
 
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("id,pal1,pal2,foe1,foe2\n1,2,3,4,\n2,1,,3,4\n3,4,,2,\n4,,,1,", {"target": "pal"}),
+        ("id,age,best,next\n1,12,2,3\n2,12,1,\n3,13,4,\n4,12,,", {"target": "best|next"}),
+        ("id,best,pal2,pal3\n1,2,3,\n2,1,,\n3,4,,\n4,,,", {"target": "best|pal2"}),
+        ("sent,id,pal1,pal2\n9:01,1,2,3\n9:02,2,1,\n9:04,3,4,\n9:05,4,,", {"source": "id"}),
+        ("sent,id,best,next\n9:01,1,2,3\n9:02,2,1,\n9:04,3,4,\n9:05,4,,", {"source": "id"}),
+    ],
+)
+def test_nominations_among_other_columns_are_asked_about(saved, text, answer):
+    [(name, value)] = answer.items()
+    with pytest.raises(PomgError, match=re.escape(f"{name}={value!r}")):
+        read_network(saved(text), format="adjlist")
+    answer = answer | ({"target": "best|next"} if "next" in text else {})
+    reading = read_network(saved(text), format="adjlist", **answer)
+    assert (set(ties(reading.network)), reading.nodes) == (NAMED, 4)
+
+
+def test_a_series_may_begin_without_a_number(saved):
+    path = saved("id,sex,alter,alter2\n1,F,2,3\n2,M,1,\n3,F,4,\n4,F,,")
+    assert set(ties(read_network(path, format="adjlist").network)) == NAMED
+
+
+@pytest.mark.parametrize("cell", ["Ann;Gus", '"Bob, Fay"'])
+def test_several_names_in_one_cell_are_pointed_out(saved, cell):
+    with pytest.warns(PomgWarning, match="a list of several"):
+        read_network(saved(f"from,to\nAnn,Bob\nCy,{cell}"))
+    assert read_network(saved('from,to\n"Lee, A","Wu, B"')).nodes == 2
+
+
 @pytest.mark.parametrize("head", [",a,b,c,remarks", "name,a,b,c,"])
 def test_remarks_beside_a_matrix_are_passed_over_aloud(saved, head):
     path = saved(f"{head}\na,0,1,0,new in May\nb,1,0,1,\nc,0,1,0,left")
@@ -102,9 +165,23 @@ def test_remarks_beside_a_matrix_are_passed_over_aloud(saved, head):
         assert set(ties(read_network(path).network)) == {("a", "b"), ("b", "c")}
 
 
-def test_a_column_of_totals_beside_a_matrix_is_named(saved):
-    with pytest.raises(PomgError, match="'total' only as one"):
-        read_network(saved("name,a,b,c,total\na,0,1,0,1\nb,1,0,1,2\nc,0,1,0,1"))
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,a,b,c,total\na,0,1,0,1\nb,1,0,1,2\nc,0,1,0,1",
+        ",a,b,c\na,0,1,0\nb,1,0,1\nc,0,1,0\nSum,1,2,1",
+        ",a,b,c,Total\na,0,1,0,1\nb,1,0,1,2\nc,0,1,0,1\nTotal,1,2,1,",
+    ],
+)
+def test_totals_around_a_matrix_are_no_people(saved, text):
+    with pytest.warns(PomgWarning, match="totals"):
+        assert set(ties(read_network(saved(text)).network)) == {("a", "b"), ("b", "c")}
+    assert read_network(saved(",a,b,Sum\na,0,1,0\nb,1,0,1\nSum,0,1,0")).nodes == 3
+
+
+def test_a_column_beside_a_matrix_that_has_no_row_is_named(saved):
+    with pytest.raises(PomgError, match="'age' only as one"):
+        read_network(saved("name,a,b,c,age\na,0,1,0,9\nb,1,0,1,8\nc,0,1,0,9"))
 
 
 def test_gexf_of_the_first_version_and_nodes_that_return(saved):
@@ -128,7 +205,17 @@ def test_a_table_without_a_header_loses_no_one(saved, cli):
     assert pomg.run("opinion", population=f"file:path={path},header=false").state.size() == 4
 
 
-@pytest.mark.parametrize("text", ["7,Ann\n8,Bob\n9,Cy", "Ann,0.5\nBob,1\nCy,2", "a,F\nb,M\nc,F"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "7,Ann\n8,Bob\n9,Cy",
+        "Ann,0.5\nBob,1\nCy,2",
+        "a,F\nb,M\nc,F",
+        "p01,Ann\np02,Bob\np10,Cy",
+        "Ann,2001-03-04\nBob,1999-12-01\nCy,2000-01-31",
+        "Ann,,Oslo\nBob,3,Rome\nCy,4,Lima",
+    ],
+)
 def test_a_first_row_that_may_be_data_is_asked_about(saved, text):
     with pytest.raises(PomgError, match="header=1 or header=False"):
         read_table(saved(text))
@@ -142,6 +229,7 @@ def test_a_title_and_empty_columns_around_rows_without_a_header(saved):
 
 def test_years_can_head_columns(saved):
     assert list(read_table(saved("country,2019,2020\nNO,5,6\nSE,7,8")))[1:] == ["2019", "2020"]
+    assert len(read_table(saved("person,smoker,2020\nAnn,never,5\nBob,smoker,7"))) == 2
 
 
 @pytest.mark.parametrize(

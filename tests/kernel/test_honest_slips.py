@@ -174,6 +174,23 @@ def test_the_kernel_knows_which_parameters_only_the_start_reads():
         pomg.Sim(pomg.make("cascade")).fork(threshold=0.9)
 
 
+class Savers(pomg.Env):
+    savings: float = 5
+    wage: float = 1
+    columns = {"savings": pomg.own(pomg.Number()), "wage": pomg.own(pomg.Number())}
+    actions = {"work": pomg.Choice("no", "yes")}
+
+    def initial(self, ids, rng):
+        return {"savings": self.savings, "wage": self.wage}
+
+    def transition(self, state, ids, actions, rng):
+        state["savings"][ids] += self.wage * actions["work"]
+
+
+def test_a_column_is_not_taken_for_the_parameter_of_the_same_name():
+    assert read_only_at_start(Savers()) == {"savings"}
+
+
 def test_a_misspelled_declaration_gets_a_suggestion():
     with pytest.raises(PomgError, match="Did you mean 'hops'"):
         pomg.declares(hop=1)

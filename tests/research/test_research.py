@@ -113,6 +113,12 @@ def test_a_trace_follows_an_opinion_and_an_inert_change_reaches_no_one():
     assert trace(sim, {"set": {"exposure": "sample:k=9"}}).agents.empty
 
 
+def test_those_who_only_feel_an_event_have_not_heard_of_it():
+    sim = pomg.Sim(pomg.make("opinion", network=LINE, policy="degroot", rounds=3))
+    found = trace(sim, {"set": {"exposure": "sample:k=1"}})
+    assert found.heard.empty and {"b", "c"} <= {*found.affected["id"]}
+
+
 def scripted(obs, rng):
     """Ana tells Ben and leaves Cy's sight. Ben, who has heard, chats of the weather with Cy."""
     act = {name: kind.blank(len(obs)) for name, kind in obs.actions.items()}
@@ -181,6 +187,31 @@ def test_a_seat_objects_to_the_impossible_and_keeps_luck_to_itself():
         assert seat.objection({"aim": "board"}) == ""
         seat.act({"aim": "board"})
     assert sim.failures["you missed"]
+
+
+class Safe(pomg.Env):
+    network, n = "empty", 1
+    columns = {"code": pomg.hidden(pomg.Number(0, 9, True))}
+    actions = {"dial": pomg.Number(0, 9, True)}
+
+    def initial(self, ids, rng):
+        return {"code": rng.uniform("code") * 10 // 1}
+
+    def transition(self, state, ids, actions, rng):
+        state.fail(ids[actions["dial"] != state["code"][ids]], "wrong")
+
+
+class Fined(Darts):
+    def transition(self, state, ids, actions, rng):
+        super().transition(state, ids, actions, rng)
+        state.pay(ids, -1.0 * actions["aim"])
+
+
+def test_a_seat_gives_no_free_guess_and_spares_no_fine():
+    seat = Seat(pomg.Sim(Safe()), 0)
+    assert {seat.objection({"dial": digit}) for digit in range(10)} == {""}
+    assert seat.objection({"dial": 10})
+    assert Seat(pomg.Sim(Fined()), 0).objection({"aim": "moon"}) == ""
 
 
 def test_a_visit_from_the_terminal_replays(tmp_path, monkeypatch, capsys):

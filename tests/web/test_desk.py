@@ -173,6 +173,44 @@ def test_restart_takes_the_settings_at_the_cursor(serve):
     assert client.record().digest == pomg.run("opinion", n=10, rounds=4).digest
 
 
+def test_a_planned_change_comes_again_after_a_restart_or_a_fork_from_the_start(serve):
+    plan = {"n": 36, "rounds": 4, "events": [pomg.Event(round=3, set={"scheduler": "shuffled"})]}
+    client = serve("spatial-dilemma", **plan)
+    client.steps(3)
+    client("compare", settings={"cooperators": 0.6})
+    client.steps(4)
+    assert client.record(1).digest == pomg.run("spatial-dilemma", cooperators=0.6, **plan).digest
+    client("start")
+    client.steps(4)
+    assert client.record().digest == pomg.run("spatial-dilemma", **plan).digest
+    assert "no 'every'" in client.refusal("fire", event={"use": "change", "every": 2})
+
+
+def test_both_branches_are_shown_after_the_same_round(serve):
+    client = serve("opinion", n=10)
+    client.steps(5)
+    client("go", round=2)
+    client("compare", settings={"scheduler": "shuffled"})
+    client("go", round=4)
+    assert [side["round"] for side in client.view["branches"]] == [4, 4]
+    client("go", round=1)
+    client("change", settings={"policy": "voter"}, side=1)
+    fork = client.view["fork"]
+    assert (fork["round"], list(fork["settings"])) == (1, ["policy"])
+
+
+def test_both_branches_start_from_a_file_as_it_is_now_and_its_warnings_are_shown(serve, tmp_path):
+    (path := tmp_path / "ties.txt").write_text("1 2\n2 3\n")
+    with pytest.warns(pomg.PomgWarning):
+        client = serve("cascade", network=path)
+    assert "undirected" in client.news()["status"]["notice"]["cause"]
+    client("step")
+    path.write_text("1 2\n2 3\n3 4\n")
+    client("compare", settings={"threshold": 0.9})
+    client("step")
+    assert [len(client.record(side).agents) for side in (0, 1)] == [4, 4]
+
+
 def test_titles_say_what_differs_now(serve):
     client = serve("opinion", n=10)
     client("step")

@@ -72,7 +72,7 @@ def doubted(
             *_events(pairs),
             *_lengths(plan, table, rows),
             *(_unmeasured(plan, table, rows) if plan.base.keyed else ()),
-            *list({text: 0 for c in flat for f in c.facts for text in f.get("doubts", ())})[:10],
+            *list({text: 0 for c in flat for f in c.facts for text in f.get("warnings", ())})[:10],
         ]
         by_arm[arm] = [*map(plan.shortened, warnings)], plan.shortened(next(iter(causes), ""))
     return [a.doubted(*by_arm[a.treated]).doubted(_unmoved(plan, a)) for a in analyses]

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from pomg.audit.design.loaded import Loaded
@@ -18,8 +17,6 @@ from pomg.io.fingerprint import value_digest
 from pomg.kernel.config.errors import PomgError, PomgWarning, Unsound, explained
 from pomg.llm import Budget, BudgetSpent, Session
 from pomg.llm.ways import ways
-
-_READERS = Path(__file__).parents[2] / "io"
 
 
 @dataclass(frozen=True)
@@ -98,12 +95,8 @@ def _run(variant: Variant, job: Job, seed: int, ask: Ask, budget: Budget | None)
 
 
 def _warned(own: Sequence[str], caught: Sequence[warnings.WarningMessage]) -> dict[str, list[str]]:
-    """What a reader of files assumed is a remark. All else is a doubt about the model."""
-    ours = [warning for warning in caught if issubclass(warning.category, PomgWarning)]
-    remarks = [str(w.message) for w in ours if Path(w.filename).is_relative_to(_READERS)]
-    doubts = [*own, *(str(w.message) for w in ours if str(w.message) not in remarks)]
-    found = {"warnings": [*doubts, *remarks], "doubts": doubts}
-    return {name: list(dict.fromkeys(said))[:10] for name, said in found.items() if said}
+    said = [*own, *(str(w.message) for w in caught if issubclass(w.category, PomgWarning))]
+    return {"warnings": list(dict.fromkeys(said))[:10]} if said else {}
 
 
 def _probe(variant: Variant, run: Run) -> None:

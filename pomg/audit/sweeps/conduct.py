@@ -63,13 +63,11 @@ def sweep(
         runner.close()
         surfaces = _surfaces(plan, table, axes)
         runs = table.runs if len(plan.arms) > 1 else table.runs.drop(columns="arm")
-        told = [message for facts in table.facts for message in facts.get("warnings", ())]
         ours = [*checked.failures, *checked.warnings, *checked.notes, *_warnings(table)]
         ours = list(map(plan.shortened, ours))
         for message in ours:
             warnings.warn(message, PomgWarning, stacklevel=2)
-        said = [*ours, *list(dict.fromkeys(told))[:10]]
-        found = Sweep(runs, _levels(surfaces, boundary), said, surfaces)
+        found = Sweep(runs, _levels(surfaces, boundary), ours, surfaces)
         if not out:
             return found
         runner.folder.publish(found.save)
@@ -163,7 +161,7 @@ def _warnings(table: Table) -> Iterator[str]:
     if failed.any():
         first = runs["error"][failed].iloc[0]
         yield f"{failed.sum():,} of {len(runs):,} runs failed, and are left out. The first: {first}"
-    yield from list({text: 0 for facts in table.facts for text in facts.get("doubts", ())})[:10]
+    yield from list({text: 0 for facts in table.facts for text in facts.get("warnings", ())})[:10]
     for name in table.outcomes:
         if lacking := (~np.isfinite(runs[name][~failed])).sum():
             yield f"{lacking:,} runs have no finite value of {name}, and are left out of its means."

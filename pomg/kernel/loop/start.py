@@ -30,7 +30,7 @@ from pomg.kernel.rules.families import (
     warn_of_slips,
 )
 from pomg.kernel.rules.kinds import Number, Text
-from pomg.kernel.rules.reading import mentioned, names_in
+from pomg.kernel.rules.reading import functions_in, mentioned, names_in, reached, read_from_scenario
 from pomg.kernel.rules.scenario import Rules
 from pomg.kernel.world import moving
 from pomg.kernel.world.initial import declare, set_rows
@@ -302,13 +302,14 @@ def read_only_at_start(env: "Env", or_by_newcomers: bool = False) -> set[str]:
     members = {name: member for base in scenario.__mro__ for name, member in vars(base).items()}
     hooks = [name for name in members if name in vars(Rules) or name in facts_of(AsScenario)]
     derived = [name for name, member in members.items() if isinstance(member, Column)]
-    later = mentioned(scenario, tuple(sorted({*hooks, *derived} - {*early, "validate"})))
-    for rule in env.all_rules:  # they may read state.env
-        later |= (
-            mentioned(code, tuple(vars(code)))
-            if isinstance(code := code_of(rule), type)
-            else names_in(code)
+    running = {*reached(scenario, tuple(sorted({*hooks, *derived} - {*early, "validate"})))}
+    for code in map(code_of, env.all_rules):  # they may read state.env
+        running.update(
+            reached(code, tuple(vars(code))) if isinstance(code, type) else functions_in(code)
         )
+    later = {name for function in running for name in names_in(function)}
+    if twins := parameters(scenario).keys() & {n.rpartition(".")[2] for n in env.all_columns}:
+        later -= twins - {name for f in running for name in read_from_scenario(f.__code__)}
     spawns = "spawn" in later or any("spawn" in names_in(type(e).happen) for e in env.events)
     if "getattr" in later or (spawns and not or_by_newcomers):
         return set()  # newcomers start as `initial` says

@@ -1,8 +1,10 @@
 """What a scenario's code mentions, found without running it."""
 
+import dis
 import inspect
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -43,9 +45,26 @@ def mentioned(scenario: type, roots: Iterable[str]) -> frozenset[str]:
 
 @cache
 def _mentioned(scenario: type, roots: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(name for f in reached(scenario, roots) for name in _names(f.__code__))
+
+
+def read_from_scenario(code: CodeType) -> Iterator[str]:
+    """The names in `self.name` and `env.name`, which cannot be those of columns."""
+    for owner, step in pairwise(dis.get_instructions(code)):
+        last = owner.argval[-1:] if isinstance(owner.argval, tuple) else (owner.argval,)
+        if step.opname == "LOAD_ATTR" and last in (("self",), ("env",)):
+            yield step.argval
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from read_from_scenario(constant)
+
+
+@cache
+def reached(scenario: type, roots: tuple[str, ...]) -> frozenset[FunctionType]:
+    """These methods, and all the methods and functions that they name."""
     ours = [base for base in scenario.__mro__ if not _is_library(base)]
     todo = [vars(base)[root] for base in ours for root in roots if root in vars(base)]
-    found: set[str] = set()
+    found: set[FunctionType] = set()
     done: set[int] = set()
     while todo:
         if id(member := todo.pop()) in done:
@@ -54,7 +73,8 @@ def _mentioned(scenario: type, roots: tuple[str, ...]) -> frozenset[str]:
         if isinstance(member, type) and member not in ours and not _is_library(member):
             todo += [*vars(member).values(), *member.__bases__]
         for function in functions_in(member):
-            found |= (names := names_in(function))
+            found.add(function)
+            names = names_in(function)
             scopes = [*map(vars, ours), {} if _is_library(function) else function.__globals__]
             named = [scope[name] for scope in scopes for name in names & scope.keys()]
             modules = [vars(m) for m in named if isinstance(m, ModuleType) and not _is_library(m)]

@@ -82,8 +82,8 @@ function result({ rank, among, rows, outcomes }, seat) {
       ),
     rows.length > 0 && table("Result", ["", "you", "others", "their range"], rows.map(line)),
     rows.length > 0 && hint("The others' numbers are their means."),
-    h("h3", "How the run ended"),
-    facts(outcomes),
+    outcomes && h("h3", "How the run ended"),
+    outcomes ? facts(outcomes) : hint("Your agent has left, and the run is not over."),
   ];
 }
 

@@ -69,7 +69,8 @@ export async function follow() {
     }
     const { status, view } = news;
     parts = Object.fromEntries(news.keys.map((key) => [key, parts[key] ?? news.parts[key]]));
-    if (version && status.notice && status.notice.id !== noticed) {
+    const current = version || status.notice?.level === "opening";
+    if (current && status.notice && status.notice.id !== noticed) {
       state.notice = `${status.notice.cause} ${status.notice.remedy}`;
     }
     [version, noticed] = [news.version, status.notice?.id];
