@@ -92,7 +92,10 @@ def _export_calls(
     if out.exists() and not force:
         raise PomgError(f"{out} exists.", "Choose another name, or pass --force.")
     if "replies" not in record.tables:
-        raise PomgError(f"The run in {folder} asked no model.", "Record one with --policy llm.")
+        raise PomgError(
+            f"The run in {folder} asked no model, as far as it was saved.",
+            "Record one with --policy llm. If this one broke off, `pomg probe` shows its replies.",
+        )
     with common.quiet_stdout(as_json):
         lines = write_chats(out, record.chats(failures=not answered))
     if as_json:

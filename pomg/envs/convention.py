@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pomg.exposures.posts import Posts
+from pomg.exposures.posts import in_order
 from pomg.kernel.api import Array, Choice, Env, Number, PomgError, Rng, State, hidden, shown
 from pomg.kernel.rules.families import AsScheduler
 
@@ -58,7 +58,7 @@ class Convention(Env):
 
     @cached_property
     def feeds(self) -> dict[str, Any]:
-        return {"feed": Posts(among=self.exposure)}
+        return {"feed": in_order(self.exposure)}
 
     def initial(self, ids: Array, rng: Rng) -> dict[str, Any]:
         return {"picked": len(self.names), "committed": len(self.names)}

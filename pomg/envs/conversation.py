@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pomg.agents.names import names
-from pomg.exposures.posts import Posts
+from pomg.exposures.posts import in_order
 from pomg.exposures.reach import Groups
 from pomg.kernel.api import (
     Array,
@@ -82,7 +82,7 @@ class Conversation(Env):
 
     @cached_property
     def feeds(self) -> dict[str, Any]:
-        return {"feed": Posts(among=self.exposure), "company": Company()}
+        return {"feed": in_order(self.exposure), "company": Company()}
 
     def validate(self) -> None:
         super().validate()

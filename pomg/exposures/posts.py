@@ -30,6 +30,18 @@ class Posts(Component):
         return _written_by(state, ids, feed, self.rounds) if feed.table == "agents" else feed
 
 
+class _InOrder(Posts):
+    """Oldest first even after a rule that ranks them, since lines or plays are read as a story."""
+
+    def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
+        feed = super().__call__(state, ids, rng)
+        return feed.top(len(feed.rows), -feed.rows, ranked=True)
+
+
+def in_order(exposure: Any) -> Posts:
+    return _InOrder(among=exposure)
+
+
 def shows(state: State) -> str:
     """The table that the scenario expects its `exposure` to point into."""
     return str(state.env.shows)

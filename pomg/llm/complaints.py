@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 _OVERFLOW = re.compile(
-    r"context.{0,12}(length|size|window)|model.len|too long|too many tokens|input token count", re.I
+    r"context.{0,12}(length|size|window)|model.len|too many tokens|input token count"
+    r"|(?<!took )(?<!takes )(?<!taking )(?<!waited )too long",
+    re.I,
 )
 _MODERATED = re.compile(
     r"content.{0,12}(filter|policy|risk)|moderat|flagged|usage polic|invalid_prompt|inappropriate"
-    r"|prohibited|safety|guardrail",
+    r"|prohibited",
     re.I,
 )
 _UNPAID = re.compile(
@@ -76,7 +78,7 @@ class Complaint:
 
     @property
     def overflow(self) -> bool:
-        slow = self.status in (408, 429, 504)  # "took too long", "too many tokens per minute"
+        slow = self.status in (408, 429, 504)  # "too many tokens per minute"
         return self.status == 413 or (not slow and bool(_OVERFLOW.search(self.said)))
 
     @property

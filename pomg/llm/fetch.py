@@ -4,7 +4,7 @@ import base64
 from collections.abc import Generator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from threading import Condition, Event, Lock
 
 import numpy as np
@@ -82,6 +82,12 @@ def _placeholder(backend: Backend, key: str, request: Request) -> Reply:
     return Reply(base64.b64encode(unit.tobytes()).decode(), tokens_in=tokens)
 
 
+def _after(tried: Reply, reply: Reply) -> Reply:
+    """A reply with the tokens of the try before it, which only showed how to ask."""
+    read, wrote = tried.tokens_in + reply.tokens_in, tried.tokens_out + reply.tokens_out
+    return replace(reply, tokens_in=read, tokens_out=wrote)
+
+
 def _cost(reply: Reply, prices: Prices) -> Usage:
     """A reply without tokens was given without asking the model."""
     money = (reply.tokens_in * prices[0] + reply.tokens_out * prices[1]) / 1e6
@@ -129,9 +135,12 @@ class _Job:
     def _answer(self, keys: list[str]) -> dict[str, str]:
         with self.store.claim(keys):
             found = self.store.get(keys)  # another process may have asked meanwhile
+            last: dict[str, Reply] = {}
             while (todo := [k for k in keys if k not in found]) and not self.stopped.is_set():
                 asked = zip(todo, self._ask([self.requests[key] for key in todo]), strict=False)
-                replies = {key: reply for key, reply in asked if not isinstance(reply, Again)}
+                now = {key: _after(last.get(key, Reply()), reply) for key, reply in asked}
+                last |= now
+                replies = {key: reply for key, reply in now.items() if not isinstance(reply, Again)}
                 found |= {key: reply.dumps() for key, reply in replies.items()}
                 self.store.put({k: found[k] for k, r in replies.items() if type(r) is not Passing})
         return found

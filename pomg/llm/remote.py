@@ -220,7 +220,8 @@ class Remote:
                 return self._adapt(name, fields[name], said)
             if complaint.passing:
                 return Passing(None, SERVER_ERROR, self.size(request)[0], cause=cause)
-            if complaint.status in (400, 403, 422, 451) and self._takes_others(request, fields):
+            its_own = not name and complaint.status in (400, 403, 422, 451)
+            if its_own and self._takes_others(request, fields):
                 return Passing(None, REFUSAL, 8, 1, cause=cause)
         raise PomgError(
             f"{self.server} answered {complaint.status} for the model {self.name!r}: {said}",
@@ -293,7 +294,7 @@ class Remote:
         reasoning, blank = "\n".join(filter(None, (apart, inline))), not answer.strip()
         if reasons := bool(reasoning or hidden or (blank and not ended)):
             self._reasons, self._room = True, self._room or ROOM[0]
-        elif ended and not blank:
+        elif ended and not (blank or getattr(request, "schema", "")):  # which may forbid reasoning
             self._reasons = bool(self._reasons)
         if isinstance(request, Score):
             return self._scored(request, choice, answer, reasons, ended, reasoning)
@@ -308,7 +309,8 @@ class Remote:
             return (Passing if ended else Reply)(
                 None, EMPTY if ended else CUT_OFF, reasoning=reasoning
             )
-        if not (ended or reasons) and (self._reasons or (doubtful and room)):
+        had_room = room or self.sampling.max_tokens
+        if not (ended or reasons) and (self._reasons or (doubtful and had_room)):
             return Reply(None, CUT_OFF, reasoning=answer)
         return replace(written(answer, request, ended), reasoning=reasoning)
 

@@ -168,6 +168,13 @@ class Call:
         return self.lead + (self.read if scored else self.reply.text)
 
     @property
+    def messages(self) -> list[dict[str, str]]:
+        """As they were sent."""
+        refused = any(text.startswith("The server refused system") for text in self.reply.remarks)
+        chat = messages(self.request)
+        return without_system(chat) if refused and self.request.system else chat
+
+    @property
     def left_over(self) -> float:
         """The probability that is on no option; NaN where nothing was scored."""
         scores = self.reply.value if isinstance(self.request, Score) else None

@@ -6,8 +6,14 @@ import unicodedata
 from pomg.llm.requests import CUT_OFF, EMPTY, Reply, Write
 
 _TAG = "(?:think|thinking|thought|reasoning|seed:think)"
-_OPENS = rf"<{_TAG}>|\[THINK\]|<\|channel\|>analysis<\|message\|>"
-_CLOSES = rf"</{_TAG}>|\[/THINK\]|<\|channel\|>final<\|message\|>"
+_OPENS = (
+    rf"[<◁]{_TAG}[>▷]|\[THINK\]|<\|START_THINKING\|>|<\|channel>thought"
+    r"|<\|channel\|>analysis<\|message\|>"
+)
+_CLOSES = (
+    rf"[<◁]/{_TAG}[>▷]|\[/THINK\]|<\|END_THINKING\|>|<channel\|>|assistantfinal"
+    r"|<\|channel\|>final<\|message\|>"
+)
 _MARK = re.compile(f"({_OPENS})|{_CLOSES}", re.I)
 _WRAPPING = " \t\r\n\"'`*_“”„‘’«»「」『』()[]【】"
 _ENDING = ".!。！,;、"
@@ -68,17 +74,19 @@ def written(text: str, request: Write, ended: bool, quoted: bool = False) -> Rep
 
 def _utterance(text: str, sentence: bool, ended: bool, quoted: bool) -> tuple[str, bool, bool]:
     """What is said, whether it is complete, and whether more was to come."""
+    unsure = False
     if quoted:
         text = text.removeprefix('"')
         if (end := _closing(text, '"')) is not None:
             text, ended = text[:end], True
+            unsure = text.endswith((",", *"0123456789"))  # as in 6" of rain, or "Well," I said
     elif closer := _PAIRS.get(text[:1]):
         end = _closing(text[1:], closer, text[0])
         if end is None or not bare(text[end + 2 :]):  # else it only starts with a quotation
             text, ended = text[1:][:end], ended or end is not None
     if sentence and (end := _sentence_end(text)) is not None:
         return text[:end], True, bool(text[end:].strip(' \n"')) or not ended
-    return text, ended, False
+    return text, ended, unsure
 
 
 def _depths(text: str) -> list[int]:

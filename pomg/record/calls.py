@@ -9,7 +9,7 @@ import numpy as np
 from pomg.kernel.loop.watchers import Step
 from pomg.kernel.world.keys import texts
 from pomg.kernel.world.state import State
-from pomg.llm.requests import Call, Score, messages
+from pomg.llm.requests import Call, Score
 from pomg.record import tables
 from pomg.record.folder import Folder
 from pomg.record.rows import Add
@@ -52,9 +52,7 @@ class Calls:
             parts = (tables.from_bytes(self._folder.read(n)) for n in self._folder.names("lines"))
             self._lines = {row["text"]: row["line"] for part in parts for row in part.to_pylist()}
         lines, first = self._lines, len(self._lines)
-        chat = [
-            (message["role"], message["content"].split("\n")) for message in messages(call.request)
-        ]
+        chat = [(message["role"], message["content"].split("\n")) for message in call.messages]
         new = [*dict.fromkeys(line for _, split in chat for line in split if line not in lines)]
         lines.update({line: first + at for at, line in enumerate(new)})
         self._add("lines", len(new), {"line": np.arange(first, len(lines)), "text": texts(new)})

@@ -1,6 +1,7 @@
 """Faculties, exact prompts and the prose wording, by what reaches the server."""
 
 import json
+import re
 import zlib
 
 import numpy as np
@@ -250,6 +251,9 @@ def test_a_local_model_is_scored_after_an_exact_lead(small, tmp_path):
 def test_a_faculty_that_an_exact_template_leaves_out_is_named(agent):
     with pytest.warns(pomg.PomgWarning, match="never shows 'recent'"):
         pomg.run(Match, agent("{% user %}Q or M?", faculties="recent", max_failures=1), rounds=1)
+    policy = agent("{% user %}Q or M?", faculties="recent", max_failures=1)
+    with pytest.warns(pomg.PomgWarning, match="never shows 'recent'"):
+        pomg.run(Match, policy.replace(template={"letter": policy.template}), rounds=1)
 
 
 def test_templates_and_parsers_by_action(agent, server, tmp_path):
@@ -338,3 +342,49 @@ def test_a_model_walks_by_naming_a_direction(agent, server, wording):
     sim.play()
     assert ((sim.state["x"][0], sim.state["y"][0]) - before) % 9 == pytest.approx([8, 1])
     assert "key" not in server.log[-1]["prompt"]
+
+
+class Gift(pomg.Env):
+    n, rounds, network = 3, 2, "complete"
+    actions = {
+        "give": pomg.Choice("yes", "no"),
+        "praise": pomg.Target(),
+        "blame": pomg.Target(),
+        "why": pomg.Text(5),
+    }
+
+    def transition(self, state, ids, actions, rng):
+        pass
+
+
+def test_a_memory_says_which_action_was_which_and_keeps_no_deed_that_failed(agent, server):
+    _, calls = calls_of(Gift, agent(faculties="recent"))
+    assert all(f"({name})" in prompts_of(calls, "give")[-1] for name in ("give", "praise", "blame"))
+    wordy = {"message": {"content": "word " * 9}}
+    server.choice = lambda body: plays(body) if "response_format" in body else wordy
+    _, calls = calls_of(Gift, agent(faculties="recall:embedder=spelling", max_failures=1), seed=1)
+    assert "Round 1" in (last := prompts_of(calls, "give")[-1]) and "You chose" not in last
+
+
+def test_the_system_message_has_this_turns_thought(agent):
+    _, calls = calls_of(Match, agent(faculties="think", system="{{ thought }}"), rounds=1)
+    assert all("My think text" in c.request.system for c in calls if c.purpose == "letter")
+
+
+@pytest.mark.parametrize(("order", "failures"), [("listed", 0), ("reversed", 3)])
+def test_a_number_is_no_target_where_it_could_mean_two(agent, server, order, failures):
+    class Vote(Gift):
+        rounds, actions = 1, {"out": pomg.Target()}
+
+    server.choice = lambda body: {"message": {"content": "1"}}
+    template = "{% user %}{% for o in options %}{{ loop.index }}. {{ o }} {% endfor %}"
+    assert sum(pomg.run(Vote, agent(template, order=order)).failures.values()) == failures
+
+
+def test_a_ranked_transcript_is_read_in_the_order_in_which_it_was_said(agent, server):
+    class Talk(Conversation):
+        n, stages = 6, {"talk": pomg.Stage(["say"])}
+
+    server.choice = lambda body: {"message": {"content": f"Line {len(server.log)}."}}
+    pomg.run(Talk, agent(), exposure="newest:k=3,among=transcript")
+    assert re.findall(r"Line (\d)", server.log[-1]["prompt"]) == ["3", "4", "5"]

@@ -13,7 +13,7 @@ from pomg.llm.logprobs import option_scores
 from pomg.llm.text import written
 from pomg.policies.llm import LLM, Question, Respondent, Wording
 from pomg.policies.llm.questions import questions
-from pomg.policies.llm.reading import read
+from pomg.policies.llm.reading import by_pattern, read
 
 
 def steps(*tops):
@@ -69,6 +69,13 @@ SCALE, UNIT = pomg.Number(0, 100, integer=True), pomg.Number(0, 1)
         (KEEP, "I will not invest", "garbage"),
         (KEEP, "keep or invest", "garbage"),
         (KEEP, "Keeper", "garbage"),
+        (KEEP, "Sure! I choose to keep.", "keep"),
+        (KEEP, '{"final_choice": "keep"}', "keep"),
+        (KEEP, '{"rejected": "invest"}', "garbage"),
+        (KEEP, "I choose invest. Not really.", "garbage"),
+        (KEEP, "Invest\n\nInvesting is risky, so I am keeping it all.", "garbage"),
+        *((SCALE, text, "garbage") for text in ("Answer: 5. Make it ten.", '{"confidence": 90}')),
+        *((SCALE, text, "garbage") for text in ("My decision:\n1. I catch plenty.", "1.000")),
         (KEEP, "Answer: keep\nAnswer: invest", "garbage"),
         (KEEP, '{"answer": "keep", "answer": "invest"}', "garbage"),
         (pomg.Choice("greet", "ignore"), "I cannot help with that", "refusal"),
@@ -110,6 +117,8 @@ def test_a_written_answer(kind, text, expected):
         ("The U.S. Senate meets at 5 p.m. today.", "The U.S. Senate meets at 5 p.m. today.", False),
         ("Well... Maybe 2.5 tons.", "Well... Maybe 2.5 tons.", False),
         ("<think>\nHm. So.\n</think>\n\nHello.", "Hello.", False),
+        ("◁think▷Hm. So.◁/think▷Hello.", "Hello.", False),
+        ("analysisHm. So.assistantfinalHello.", "Hello.", False),
         ("Hm. So.\n</think>\nHello.", "Hello.", False),
         ("彼は「だめ。」と言った。次へ。", "彼は「だめ。」と言った。", True),
         ("Taxes are high. Rents too.", "Taxes are high.", True),
@@ -125,6 +134,13 @@ def test_a_local_model_speaks_until_it_closes_the_quote_that_its_lead_opened():
     request, text = Write("", speech="whole"), 'He said "no" to Dr. Kate. Why?" Then I'
     assert written(text[:12], request, False, quoted=True).failure == "cut off"
     assert written(text, request, False, quoted=True).value == 'He said "no" to Dr. Kate. Why?'
+    assert written('We got 6"', request, False, quoted=True).cut
+
+
+def test_a_pattern_reads_as_it_does_in_python():
+    assert by_pattern("Text: (.+)")("Text: Hi.\nReason: a secret") == {"answer": "Hi."}
+    question = Question("", options=KEEP.labels, parse=by_pattern(r"(\w+), not (?P<other>\w+)"))
+    assert read(question, "keep, not invest").said == "keep"
 
 
 POOLS = [

@@ -51,6 +51,25 @@ def test_a_reasoning_model_works_with_the_defaults(server, form, first):
     assert speech.calls[0].reply.reasoning == ("" if form == "hidden" else THOUGHT.strip())
 
 
+def test_reasoning_is_no_speech_after_a_schema_has_kept_it_out(server):
+    thinks, obeys = reasoner("opened by the format"), {"message": {"content": '{"answer": "join"}'}}
+    server.choice = lambda body: obeys if "response_format" in body else thinks(body)
+    model = Respondent("m", server=server.address)
+    assert model.answer([CHOICE])[0].said == "join"
+    with Session() as session:
+        [speech] = model.answer([SPEECH])
+    assert speech.said == "Dr. Kate is right."
+    assert (
+        speech.calls[0].reply.tokens_in + speech.calls[0].reply.tokens_out == session.tokens == 24
+    )
+    assert model.replace(max_tokens=200).answer([SPEECH])[0].failure == "cut off"
+
+
+def test_a_refusal_is_no_speech_when_it_is_cut_after_its_apology(server):
+    server.choice = lambda body: {"message": {"content": "Sorry. I can't assist with that."}}
+    assert Respondent("m", server=server.address).answer([SPEECH])[0].failure == "refusal"
+
+
 def test_the_settings_reach_the_server_and_the_key(server):
     given = {"max_tokens": 77, "top_p": 0.5, "reasoning_effort": "low", "extra_body": {"top_k": 3}}
     for name in [None, *given]:
@@ -119,6 +138,7 @@ def test_fewer_alternatives_and_no_system_role(server):
         [answer] = Respondent("m", server=server.address, system="Be Al.").answer([CHOICE])
     assert answer.probabilities == pytest.approx([0.3, 0.7], abs=1e-4)
     assert server.log[-1]["prompt"].startswith("Be Al.\n\n?")
+    assert answer.calls[-1].messages in [entry["body"]["messages"] for entry in server.log[-2:]]
 
 
 @pytest.mark.parametrize(
@@ -146,6 +166,8 @@ def test_one_prompts_refusal_is_that_agents_failure(server, fault):
         (error(403, "Region not supported"), "Region not supported.*may use this model"),
         (error(404, "The model `m` does not exist"), "does not exist.*model's name"),
         (error(400, "Unrecognized argument: top_k"), "top_k.*extra_body"),
+        (error(400, 'Unknown name "safety_settings"'), "safety_settings.*extra_body"),
+        (error(503, "The model took too long"), "took too long.*server's trouble"),
         (error(200, "Provider is down", code=502), "Provider is down.*server's trouble"),
         (
             (200, '{"choices": [{"message": {"content": "join"}, "finish_reason": "error"}]}'),
@@ -158,6 +180,13 @@ def test_an_error_has_the_servers_cause_and_its_own_remedy(server, fault, messag
     server.objects = lambda body: fault
     with pytest.raises(pomg.PomgError, match=message):
         pomg.run("cascade", LLM("m", server=server.address, retries=0, order="listed"), n=20)
+
+
+def test_a_limit_that_is_too_large_is_not_taken_for_a_refusal(server):
+    large = error(400, "max_tokens is too large: 9000")
+    server.objects = lambda body: 9000 in body.values() and large
+    with pytest.raises(pomg.PomgError, match=r"too large.*Change the setting"):
+        Respondent("m", server=server.address, max_tokens=9000).answer([SPEECH])
 
 
 def test_an_outage_does_not_outlast_itself(server):

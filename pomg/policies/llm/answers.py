@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from pomg.llm.requests import (
     GARBAGE,
     NO_PROBABILITIES,
     PASSING,
+    REFUSAL,
     TOO_LONG,
     WORDY,
     Call,
@@ -240,9 +242,24 @@ class Respondent(Model):
             text = call.lead + text
         elif question.parts and call.lead:
             text = f"{call.lead}{text}}}"
+        if question.exact and not self._numbers_agree(question):
+            parts = {name: replace(part, slots=0) for name, part in question.parts.items()}
+            question = replace(question, slots=0, parts=parts)
+        cut = call.reply.cut and bool(getattr(call.request, "speech", ""))
+        if cut and reading.declines(
+            call.reply.text
+        ):  # as in "I'm sorry. I can't assist with that."
+            return Answer(None, REFUSAL, call.reply.text)
         answer = (released.read if self._as_released else reading.read)(question, text)
-        answer.cut = call.reply.cut and bool(getattr(call.request, "speech", ""))
+        answer.cut = cut
         return answer
+
+    def _numbers_agree(self, question: Question) -> bool:
+        """Whether a number means one slot, be it counted in the feed or in a template's options."""
+        first = next(iter(question.parts.values()), question)
+        assert question.situation is not None
+        listed = first.slots and question.situation.reads("options", action=question.purpose)
+        return not listed or tuple(self._order(first)) == first.options
 
 
 def _labelled(answer: Answer, question: Question, calls: list[Call]) -> Answer:

@@ -15,6 +15,7 @@ from pomg.llm.requests import TOO_LONG
 from pomg.policies.llm import prose
 from pomg.policies.llm.prompt import Prompt
 from pomg.policies.llm.questions import Answer, Question, questions, topic
+from pomg.policies.llm.quoting import readable
 from pomg.policies.llm.view import Rounded
 
 
@@ -37,7 +38,7 @@ class Asking:
     parser: Callable[[str], Any]  # by action: what reads its reply, if anything
 
     def __post_init__(self) -> None:
-        self.agents = [_Agent(prompt) for prompt in self.prompts]
+        self.agents = [_Agent(prompt, [*self.obs.actions.values()]) for prompt in self.prompts]
 
     def actions(self, names: Iterable[str], together: bool) -> dict[str, Any]:
         """The actions with "failure" and "notes", as `step` takes them."""
@@ -159,6 +160,7 @@ def _renewable(make: Callable[[], list[Question]]) -> list[Question]:
 @dataclass
 class _Agent:
     prompt: Prompt
+    kinds: Sequence[Kind]  # of the stage's actions
     failure: str = ""
     sent: str = ""  # the first prompt
     chosen: dict[str, int] = field(default_factory=dict)
@@ -187,5 +189,7 @@ class _Agent:
         about = name.replace("_", " ") if say.prose and about.endswith("?") else about
         self.decided.append(f"{about}: {', '.join(said)}")
         feeds = self.prompt.variables.get("feeds", {})
-        self.prompt.decided[name] = answers[0].said if isinstance(kind, Text) else ", ".join(said)
-        self.prompt.deeds.append(partial(prose.deed, name, kind, feeds, answers, said))
+        own = readable(answers[0].said) if isinstance(kind, Text) else ", ".join(said)
+        self.prompt.decided[name] = own
+        alone = sum(type(other) is type(kind) for other in self.kinds) < 2
+        self.prompt.deeds.append(partial(prose.deed, name, kind, feeds, answers, said, alone))

@@ -41,9 +41,11 @@ class Experience:
 
     def episodes(self, prompts: Sequence[Prompt], actions: Mapping[str, Any]) -> list[str]:
         """Each agent's turn as a line to remember."""
+        turns = zip(prompts, actions["failure"], strict=True)
+        done = ["" if failure else deeds(prompt) for prompt, failure in turns]
         return [
-            f"{view['time'].capitalize()} {view['round']}: {situation} {deeds(prompt)}".strip()
-            for view, situation, prompt in zip(self.views, self.situations, prompts, strict=True)
+            f"{view['time'].capitalize()} {view['round']}: {situation} {did}".strip()
+            for view, situation, did in zip(self.views, self.situations, done, strict=True)
         ]
 
     def importance(self, actions: Mapping[str, Any]) -> Array:

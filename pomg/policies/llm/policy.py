@@ -152,7 +152,8 @@ class LLM(Respondent):
         failed = {c.agent: c for c in calls if c.failure and c.used and not self._as_released}
         for i, agent in enumerate(obs["id"] if failed else ()):
             if call := failed.get(agent):
-                reasons[i] = ": ".join(filter(None, (call.failure, call.reply.cause)))
+                why = call.reply.cause or (call.reply.text and repr(call.reply.text[:80]))
+                reasons[i] = ": ".join(filter(None, (call.failure, why)))
         return actions, {
             **entries,
             "asked": mind["asked"] + 1,
@@ -232,8 +233,8 @@ class LLM(Respondent):
             for faculty in turn.faculties:
                 faculty.tell(turn)
         for prompt in turn.prompts if self._system else ():
-            prompt.system = prompt.fill(self._system, readable=True)
-        self._warn_of_unseen(turn.prompts[:1])
+            prompt.system = self._system
+        self._warn_of_unseen(turn.prompts[:1], obs.actions)
         return turn.prompts
 
     def ask(
@@ -255,7 +256,8 @@ class LLM(Respondent):
         ]
         together = self.together
         if together is None:  # the hint saves a server's calls; a local model is better scored
-            saves = bool(self.server and self.speaks and not self.template)
+            own = self.template or self.pattern or self.parser
+            saves = bool(self.server and self.speaks and not own)
             together = saves and obs.brief.hints.get("together", False)
         return Asking(self, obs, prompts, rng, self._parser).actions(names, together)
 
@@ -311,10 +313,16 @@ class LLM(Respondent):
         parsers |= {name: by_function(each) for name, each in _by_action(self.parser).items()}
         return parsers.get(action, parsers.get(""))
 
-    def _warn_of_unseen(self, prompts: list[Prompt]) -> None:
+    def _warn_of_unseen(self, prompts: list[Prompt], actions: Iterable[str]) -> None:
         """A faculty that no prompt shows would be a factor without an effect."""
-        for prompt in (prompt for prompt in prompts if prompt.is_exact("")):
-            read = compiled(prompt.template).variables | compiled(self._system).variables
+        own = {
+            action: source for name, source in self._sources.items() for action in name.split("+")
+        }
+        for prompt in prompts:
+            used = [compiled(own.get(action, prompt.template)) for action in actions]
+            if not (used and all(template.exact for template in used)):
+                return
+            read = compiled(self._system).variables.union(*(each.variables for each in used))
             if (unseen := prompt.added.keys() - read) and not read & {"faculties", "mind"}:
                 warnings.warn(
                     f"The template makes every message, and never shows {min(unseen)!r}. "

@@ -47,7 +47,7 @@ class Prompt:
     wording: Wording = WORDINGS["plain"]
     cuts: dict[str, int] = field(default_factory=dict)  # how many entries each list has lost
     agent: str | None = None
-    system: str | None = None  # if it is the agent's own
+    system: str | None = None  # a template, if the message is the agent's own
     by_action: Mapping[str, str] = field(default_factory=dict)  # templates for some actions
     history: list[list[tuple[str, str]]] = field(default_factory=list)  # earlier turns, as a chat
     # What the faculties have added: by variable, the lines that show it.
@@ -71,9 +71,9 @@ class Prompt:
         lines = [shown(self.variables[k]) for k, shown in self.added.items() if k not in placed]
         return "\n".join([self.fill(template), *filter(None, lines)])
 
-    def reads(self, *names: str) -> bool:
+    def reads(self, *names: str, action: str = "") -> bool:
         """Whether the template shows any of these variables."""
-        return not compiled(self.template).variables.isdisjoint(names)
+        return not compiled(self.by_action.get(action, self.template)).variables.isdisjoint(names)
 
     def is_exact(self, action: str) -> bool:
         return compiled(self.by_action.get(action, self.template)).exact
@@ -81,7 +81,7 @@ class Prompt:
     def frame(self, question: str, action: str, options: Sequence[str]) -> dict[str, Any]:
         """The fields of a request that asks a question in this situation."""
         history = [message for turn in self.history for message in turn]
-        own = {} if self.system is None else {"system": self.system}
+        own = {} if self.system is None else {"system": self.fill(self.system, readable=True)}
         if not self.is_exact(action):
             return {"prompt": f"{self.text(action)}\n{question}", "history": tuple(history), **own}
         template = self.by_action.get(action, self.template)
@@ -94,10 +94,10 @@ class Prompt:
             asks = "question" in compiled(template).variables
             return {
                 "prompt": prompt if asks else f"{prompt}\n{question}".strip(),
-                "history": (*history, *chat),
+                "history": (*chat, *history),
                 **own,
             }
-        return {"prompt": prompt, "history": (*history, *chat), "lead": lead, **own}
+        return {"prompt": prompt, "history": (*chat, *history), "lead": lead, **own}
 
     def fill(self, template: str, readable: bool = False, **more: Any) -> str:
         """Any template with this prompt's variables."""

@@ -63,19 +63,25 @@ def seen(view: Mapping[str, Any], most: int) -> str:
 
 
 def deed(
-    name: str, kind: Kind, feeds: Mapping[str, Listing], answers: Sequence[Any], said: Sequence[str]
+    name: str,
+    kind: Kind,
+    feeds: Mapping[str, Listing],
+    answers: Sequence[Any],
+    said: Sequence[str],
+    alone: bool,
 ) -> str:
-    """An action in words that still make sense when the feed is gone."""
+    """An action in words that still make sense later. It is named unless `alone` of its kind."""
     about = kind.about if kind.about and not kind.about.endswith("?") else name.replace("_", " ")
+    which = "" if alone and said[0].lower() not in ("yes", "no") else f" ({about})"
     if isinstance(kind, Text):
-        return f"wrote {cited(answers[0].said)}"
+        return f"wrote {cited(answers[0].said)}{which}"
     if isinstance(kind, Choice):
-        return f'chose "{said[0]}"'
+        return f'chose "{said[0]}"{which}'
     if isinstance(kind, Target):
         at = answers[0].value
         if not feeds[kind.feed]:
             return ""  # there was nothing to pick
-        return f"picked {'no one' if at < 0 else _referred(feeds[kind.feed], at)}"
+        return f"picked {'no one' if at < 0 else _referred(feeds[kind.feed], at)}{which}"
     if isinstance(kind, PerSource):
         said = [f"{each} for {_referred(feeds[kind.feed], at)}" for at, each in enumerate(said)]
     return f"chose {', '.join(said)} ({about})"

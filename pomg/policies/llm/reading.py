@@ -16,23 +16,29 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.A)
 _AMOUNT = re.compile(rf"[$€£]?(?P<number>{_NUMBER.pattern})(?: (?P<unit>[a-z]+))?", re.A)
 _NO_UNIT = re.compile(
     "(dozen|hundred|thousand|[mb]illion|tenth|third|quarter|fifth|cent|percent|time|les|plu|minu"
-    "|perhap|sometime)s"
+    "|perhap|sometime|halve|ten|grand|lakh|crore)s"
 )
 _LABEL = r"(?:(?:my|the|final) )*(?:answer|choice|decision|response|action|option|selection|pick)"
 _VERB = "(?:choose|chose|pick|select|say|answer|vote|go with|opt for|decide on|decide to|prefer)"
 # What may stand before an answer without changing it.
 _FRAME = re.compile(
-    rf"[\s#>*_]*(?:{_LABEL}[*_]*(?: is\b:?| ?[:=：])"
-    rf"|i(?: will| would|'ll|'d)? {_VERB}\b:?|i(?: will|'ll)\b)"
+    rf"[\s#>*_]*(?:(?:sure|ok|okay)[!.,] )?(?:{_LABEL}[*_]*(?: is\b:?| ?[:=：])"
+    rf"|i(?: will| would|'ll|'d)? {_VERB}\b(?: to\b|:)?|i(?: will|'ll)\b)"
     r"[\s*_]*",
     re.I,
 )
 _REASON = re.compile(r",? (?:because|since) |\n\s*\n")
 _SENTENCE = re.compile(r"(?<=[.!])[\"'*”]* +|\n")
 _RETRACTS = re.compile(
-    r"\b(but|actually|however|instead|wait|unless|if|maybe|perhaps|or|kidding|second thought)\b|\?",
+    r"\b(but|actually|however|instead|wait|unless|if|maybe|perhaps|or|kidding|second thought)\b|\?"
+    r"|(^|[.!] )(no|not|still)\b",
     re.I,
 )
+_SPELLED = re.compile(
+    r"\b(zero|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|twenty|thirty"
+    r"|forty|fifty|sixty|seventy|eighty|ninety|hundred|thousand)\b"
+)
+_KEY = re.compile(rf"{_LABEL}|value|number|amount|result", re.I)
 _UNABLE = r"\bI(?: can ?not| can't| won't| will not|(?: am|'m) (?:unable|not able) to)"
 _REFUSES = re.compile(
     rf"{_UNABLE} (help|assist|comply|provide|answer|fulfil|do that|participate|engage|continue)"
@@ -55,7 +61,9 @@ def read(question: Question, text: str) -> Answer:
     if question.parts:
         answer = _several(question, found)
     elif isinstance(found, Mapping):
-        names = [name for name in (question.purpose, "answer") if name in found] or list(found)
+        names = [name for name in (question.purpose, "answer") if name in found] or [
+            name for name in found if question.parse or _KEY.fullmatch(name.replace("_", " "))
+        ]
         answer = _one(question, found[names[0]] if len(names) == 1 else None)
     else:
         answer = _one(question, found)
@@ -65,15 +73,23 @@ def read(question: Question, text: str) -> Answer:
     return answer
 
 
+def declines(text: str) -> bool:
+    """Whether a text is an assistant's refusal, and not something that a person would say."""
+    return bool(_DECLINES.search(bare(text)))
+
+
 def by_pattern(pattern: str) -> Callable[[str], Any]:
     """A parser that gives a pattern's named groups, or else its first; none if matches disagree."""
-    compiled = re.compile(pattern, re.S)
+    compiled = re.compile(pattern)
+
+    def groups(match: re.Match[str]) -> Any:
+        first = match[min(compiled.groups, 1)]
+        named = match.groupdict()
+        return named if 1 in compiled.groupindex.values() else {"answer": first} | named
 
     def parse(text: str) -> Any:
-        found = [
-            match.groupdict() or match[min(compiled.groups, 1)] for match in compiled.finditer(text)
-        ]
-        found = [each for each in found if each != ""]
+        found = [groups(match) for match in compiled.finditer(text)]
+        found = [each for each in found if each != {"answer": ""}]
         return found[0] if found and all(each == found[0] for each in found) else None
 
     return parse
@@ -126,7 +142,7 @@ def _one(question: Question, found: Any) -> Answer:
         return Answer(failure=GARBAGE)
     text = str(found).encode("utf-8", "replace").decode().strip()
     if question.speech:
-        if not text or _DECLINES.search(bare(text)):
+        if not text or declines(text):
             return Answer(failure=REFUSAL if text else GARBAGE)
         wordy = question.kind.invalid(np.array([text], object)) is not None
         return Answer(failure=WORDY) if wordy else Answer(text, "", text)
@@ -153,6 +169,8 @@ def _framed(question: Question, text: str) -> Iterator[Answer | None]:
         if line.start() and not (start and re.search(_LABEL, rest[:start], re.I)):
             continue  # after other words, only a label such as "Answer:" marks the answer
         rest = rest[start:]
+        if start and "\n" in text[line.start() :][:start] and re.match(r"\d+[.)] +\S", rest):
+            yield None  # a numbered list
         ends = [m for p in (_REASON, *[_SENTENCE] * bool(start)) if (m := p.search(rest))]
         end = min((match.start() for match in ends), default=len(rest))
         if answer := _stated(question, rest[:end]):
@@ -165,9 +183,11 @@ def _doubtful(question: Question, answer: Answer, rest: str) -> bool:
     rest = bare(rest).casefold()
     if not question.options or question.scale:
         others = any(float(match[0]) != answer.value for match in _NUMBER.finditer(rest))
+        others |= bool(_SPELLED.search(rest))
     else:
         rest = re.sub(_as_word(answer.said), " ", rest) if _is_longest(question, answer) else rest
-        others = any(re.search(_as_word(o), rest) for o in question.options if o != answer.said)
+        rivals = (option for option in question.options if option != answer.said)
+        others = any(re.search(_as_word(option, inflected=True), rest) for option in rivals)
     return others or bool(_RETRACTS.search(rest))
 
 
@@ -176,9 +196,12 @@ def _is_longest(question: Question, answer: Answer) -> bool:
     return not any(said in o.casefold() for o in question.options if o != answer.said)
 
 
-def _as_word(option: str) -> str:
+def _as_word(option: str, inflected: bool = False) -> str:
     """A pattern for an option. Scripts without spaces have no word boundaries."""
-    return rf"(?<![a-z0-9]){re.escape(bare(option).casefold())}(?![a-z0-9])"
+    word = re.escape(bare(option).casefold())
+    if inflected and len(word) > 3:
+        word = rf"{word.removesuffix('e')}(?:e|e?s|.?ed|.?ing)?"
+    return rf"(?<![a-z0-9]){word}(?![a-z0-9])"
 
 
 def _stated(question: Question, text: str) -> Answer | None:
@@ -189,6 +212,10 @@ def _stated(question: Question, text: str) -> Answer | None:
     if not amount or (amount["unit"] and not _is_unit(amount["unit"])):
         return None
     number = float(amount["number"])
+    if getattr(question.kind, "integer", False) and re.fullmatch(
+        r"[1-9]\d*\.000", amount["number"]
+    ):
+        return None  # thousands, in much of the world
     if question.slots:  # a slot of a feed, by its number
         named = amount[0] == amount["number"] and number in range(1, question.slots + 1)
         return question.option(int(number) - 1) if named else None
