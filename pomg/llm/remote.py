@@ -294,7 +294,7 @@ class Remote:
         reasoning, blank = "\n".join(filter(None, (apart, inline))), not answer.strip()
         if reasons := bool(reasoning or hidden or (blank and not ended)):
             self._reasons, self._room = True, self._room or ROOM[0]
-        elif ended and not (blank or getattr(request, "schema", "")):  # which may forbid reasoning
+        elif ended and not (blank or _form(request)[1]):  # a schema may keep reasoning out
             self._reasons = bool(self._reasons)
         if isinstance(request, Score):
             return self._scored(request, choice, answer, reasons, ended, reasoning)

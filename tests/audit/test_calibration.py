@@ -1,6 +1,7 @@
 """Observed data in an audit, and `calibrate`, on models whose truth is known."""
 
 import json
+import random
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from benchmarks import planted_fits
 from pomg import PomgError
 from pomg.audit import Study, calibrate
 from pomg.audit.calibration import agreement
+from pomg.audit.calibration.fitting import _averaged
 from pomg.audit.calibration.observed import Observed
 from pomg.audit.calibration.posterior import posterior
 from pomg.cli import main
@@ -194,6 +196,57 @@ def test_a_treatment_keeps_the_value_that_it_sets(study):
     keys = {"treatment": {"rate": 0}, "outcome": "stock", "margin": 1, "seeds": 2}
     [analysis] = study.replace(**keys).calibrate(**HERE).analyses
     assert analysis.effects[0].estimate == pytest.approx(-10, abs=0.3)
+
+
+def work(obs, rng, effort: float = 1, bonus: float = 0.0):
+    return {"work": np.full(len(obs), effort + bonus)}
+
+
+class Works(pomg.Env):
+    shake: float = 0.0
+    n, rounds, network, policy = 1, 2, "empty", work
+    columns = {"stock": pomg.shown(pomg.Number())}
+    actions = {"work": pomg.Number()}
+
+    def transition(self, state, ids, actions, rng):
+        state["stock"][ids] += actions["work"] + 0.05 * rng.normal("chance", ids)
+        if self.shake:
+            state["stock"][ids] += self.shake * random.random()
+
+    def measure(self, state):
+        return {"stock": state["stock"].mean()}
+
+
+WORKED = {"file": pd.DataFrame({"round": [1, 2], "stock": [2.5, 5]})}
+
+
+def test_a_treatment_that_names_the_policy_anew_keeps_its_fitted_value():
+    keys = {"treatment": {"policy": {"use": work, "bonus": 0.5}}, "margin": 0.1, "seeds": 2}
+    fit = {"policy.effort": (0, 4), "points": 200}
+    found = Study(Works, observed=WORKED, fit=fit, outcome="stock", **keys).calibrate(**HERE)
+    assert found.estimates["estimate"][0] == pytest.approx(2.5, abs=0.1)
+    assert found.analyses[0].effects[0].estimate == pytest.approx(1)
+    assert not found.analyses[0].warnings
+
+
+def test_a_fault_that_the_default_hides_withholds_the_estimates():
+    fit = {"shake": (0, 4), "points": 200}
+    assert "global generator" in Study(Works, observed=WORKED, fit=fit).calibrate(**HERE).withheld
+
+
+def test_a_value_that_one_group_has_is_set_against_one_run():
+    data = observed([[0, 0], [0, np.nan], [0, np.nan], [0, np.nan]])
+    sets, variances = _averaged(data, np.random.default_rng(0).normal(size=(4000, 4, 2)))
+    assert sets.var(axis=0) == pytest.approx([0.25, 1], rel=0.1)
+    assert variances.mean(axis=0) == pytest.approx([0.25, 1], rel=0.1)
+
+
+def test_a_straight_line_at_uneven_rounds_has_no_jitter():
+    rounds = np.array([0, 1, 7, 30])
+    data = observed(5.0 * rounds)
+    data.values.columns = data.values.columns.set_levels(rounds, level="round")
+    runs = np.random.default_rng(0).normal(0.5, 0.01, (20, 1)) * rounds
+    assert agreement.of_runs(data, runs).ruled_out
 
 
 def test_a_model_that_cannot_reach_the_data_says_so(study):

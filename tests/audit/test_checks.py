@@ -7,9 +7,11 @@ import sys
 from contextlib import closing
 from importlib import import_module
 
+import networkx as nx
 import numpy as np
 import pytest
 from numpy.random import default_rng
+from scipy import stats
 
 import pomg
 from pomg.audit import Study
@@ -70,6 +72,9 @@ STRAYS = {
     "constant": lambda state: np.random.default_rng(state.round).normal(),
     "imported by name": lambda state: default_rng(state.round).normal(),
     "legacy": lambda state: np.random.RandomState(4).normal(),
+    "a bit generator": lambda state: np.random.Generator(np.random.PCG64(4)).normal(),
+    "through scipy": lambda state: stats.norm.rvs(random_state=4),
+    "through networkx": lambda state: nx.gnp_random_graph(5, 0.5, seed=4).number_of_edges(),
     "python's own": lambda state: random.Random(4).random(),
     "restarted": lambda state: default_rng(state.seed).normal(),
 }
@@ -406,3 +411,26 @@ def test_among_many_a_part_of_a_round_shows_that_a_compiled_loop_departs(monkeyp
     monkeypatch.setattr("pomg.audit.running.checks.PLAIN_TURNS", 50)
     found = audit("opinion", policy=halfway, n=300, rounds=2, scheduler="shuffled", seeds=2)
     assert sizes == {50, 300} and "played unbatched" in said(found)
+
+
+SIGN = 1
+
+
+class Signed(Growth):
+    def transition(self, state, ids, actions, rng):
+        state["wealth"][ids] += SIGN * self.bonus
+
+
+def test_changed_code_is_played_again_even_without_checks(tmp_path, monkeypatch):
+    for sign in (1, -1):
+        monkeypatch.setattr(sys.modules[__name__], "SIGN", sign)
+        found = audit(Signed, tmp_path, treatment={"bonus": 1}, checks=False)
+        assert np.sign(found.effects[0].estimate) == sign
+
+
+def test_a_reward_that_is_no_number_fails_the_run():
+    class Unpaid(Growth):
+        def reward(self, state, ids, actions):
+            return np.full(len(ids), np.nan if self.bonus else 1)
+
+    assert "'reward' is not a finite number" in audit(Unpaid, treatment={"bonus": 1}).sentence

@@ -12,6 +12,7 @@ import pomg
 from pomg import PomgError, PomgWarning
 from pomg.audit import Decisions
 from pomg.audit.scoring import rules
+from pomg.kernel.config.component import settings
 from pomg.policies.personality import Bearing
 
 REVISIONS = """\
@@ -152,6 +153,7 @@ def test_failed_decisions_get_no_credit(revisions):
     [
         lambda obs, rng: {"out": obs["out"]},
         lambda obs, rng: {"out": obs.feed.sum("health") > 0},
+        pomg.each(lambda me, feed, rng: {"out": int(not feed)}),
     ],
 )
 def test_what_the_table_lacks_is_an_error_and_not_a_zero(policy):
@@ -196,3 +198,31 @@ def test_exported_chats_hold_the_prompt_and_the_persons_answer(revisions, tmp_pa
     chats = [json.loads(line)["messages"] for line in (tmp_path / "out.jsonl").open()]
     assert [chat[-1]["content"] for chat in chats] == [f'I choose "{d}"' for d in table["did.out"]]
     assert chats[0][0] == {"role": "system", "content": "Be yourself."}
+
+
+def test_labels_that_are_numbers_keep_their_meaning_beside_a_blank():
+    class Rate(pomg.Env):
+        columns = {"mood": pomg.own(pomg.Number())}
+        actions = {"rating": pomg.Choice(*"12345")}
+
+        def transition(self, state, ids, actions, rng):
+            pass
+
+    def candid(obs, rng):
+        return {"rating": obs["mood"].astype(int) - 1}
+
+    table = pd.DataFrame({"mood": [1, 2, 3, 4, 2], "did.rating": [1, 2, 3, 4, None]})
+    with pytest.warns(PomgWarning, match="1 of 5 rows"):
+        assert scores(Decisions(table, Rate), {"it": candid}, draws=2).score["it"] < 0.01
+
+
+def test_a_float_with_a_whole_default_is_fitted_as_a_float():
+    def pull(obs, rng, k: float = 1):
+        assert (obs.idle == 1).all()
+        return {"opinion": obs["opinion"] + k * (obs.feed.mean("opinion") - obs["opinion"])}
+
+    table = pd.DataFrame({"id": [*"abab"], "round": [1, 1, 2, 2], "opinion": 100})
+    people = Decisions(table.assign(**{"feed.opinion": 200, "did.opinion": 160}), "crowd")
+    assert settings(people.fit(pull, {"k": (0, 1)}, draws=2))["k"] == pytest.approx(0.6, abs=0.01)
+    with pytest.raises(PomgError, match="same name"):
+        people.score([pull, pull])

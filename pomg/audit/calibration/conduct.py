@@ -13,9 +13,11 @@ from pomg.audit.calibration.fitting import Fitter, ranges_of
 from pomg.audit.calibration.observed import read_observed
 from pomg.audit.calibration.result import Calibration
 from pomg.audit.design.plan import Plan
+from pomg.audit.design.player import Player
 from pomg.audit.design.ranges import named_ranges, read_ranges
 from pomg.audit.design.spec import CONTROL, Spec
 from pomg.audit.running.checks import check
+from pomg.audit.running.doubts import add_slips
 from pomg.audit.running.folder import owner
 from pomg.audit.running.progress import Progress
 from pomg.audit.running.runner import Runner
@@ -33,6 +35,7 @@ def calibrate(
         if not runner.folder.recall("owner"):
             runner.folder.remember("owner", owner(study, runner.folder.path))
         checked = check(runner)
+        add_slips(plan, checked)
         check_measures(observed, runner)
         fitter = Fitter(runner, observed, ranges)
         fits = fitter.fit(points)
@@ -66,19 +69,21 @@ def calibrate(
 
 
 def _plan(study: Spec) -> Plan:
-    """A parameter that is fitted needs no default: the checks take the middle of its range."""
+    """The checks take a value inside each range, since a default such as 0 can hide a fault."""
     given = {k: v for k, v in named_ranges(study.fit) if isinstance(v, Mapping | list | tuple)}
 
-    def filled(names: Iterable[str]) -> Plan:
-        ranges = read_ranges({name: given[name] for name in names}, lambda _: None)
-        return Plan(study.replace(settings={r.name: r.at(0.5) for r in ranges} | study.settings))
+    def filled(names: Iterable[str], player: Player | None = None) -> Plan:
+        ranges = read_ranges({name: given[name] for name in names}, player)
+        return Plan(study.replace(settings=study.settings | {r.name: r.at(0.55) for r in ranges}))
 
     try:
         plan = Plan(study)
-    except PomgError:
+    except PomgError:  # a parameter that is fitted needs no default
         with suppress(PomgError):
             return filled(given)
         raise
-    with suppress(PomgError):  # `ranges_of` says what is wrong, and in which line
-        return filled(name for name in given if plan.cells[0][CONTROL].player.setting(name) is None)
+    player = plan.cells[0][CONTROL].player
+    for names in given, [name for name in given if player.setting(name) is None]:
+        with suppress(PomgError):  # `ranges_of` says what is wrong, and in which line
+            return filled(names, player)
     return plan

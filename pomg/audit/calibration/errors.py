@@ -29,7 +29,7 @@ def errors(
         if (stated := observed.noise.get(series.measure)) is not None:
             sd = stated / np.sqrt(groups)
         elif groups.max() == 1:
-            jitter = _jitter(observed.mean[at], similar[:, at])
+            jitter = _jitter(series.rounds, observed.mean[at], similar[:, at])
             sd = np.hypot(sd, jitter * _doubt(max(2, (len(at) - 2) / 2), n, rng))
         drawn[:, at] = sd * rng.standard_normal((n, len(at)))
         if groups.max() > 1 and (seen := (observed.values.iloc[:, at].var() / groups).mean()):
@@ -52,19 +52,27 @@ def _between_groups(observed: Observed, n: int, rng: np.random.Generator) -> Arr
     return weights @ apart * _doubt(max(observed.groups - 1, 1), n, rng)
 
 
-def _jitter(values: Array, similar: Array) -> Array:
+def _jitter(rounds: Array, values: Array, similar: Array) -> Array:
     """By round, how much more the data jump about than simulated data do.
 
-    Second differences pass over a smooth misfit, which must not be excused as noise.
+    Bends pass over a smooth misfit, which must not be excused as noise.
     """
     if len(values) < 3:
         return np.zeros(len(values))
     centre = similar.mean(axis=0)
-    ours, theirs = (np.diff(each - centre, 2) ** 2 / 6 for each in (values, similar))
+    ours, theirs = (_bends(rounds, each - centre) for each in (values, similar))
     # A kink in the model's own course is no jitter in the data.
-    ours = min(ours, np.diff(values, 2) ** 2 / 6, key=np.mean)
+    ours = min(ours, _bends(rounds, values), key=np.mean)
     if ours.mean() <= np.quantile(theirs.mean(axis=1), 0.9):
         return np.zeros(len(values))
     excess = np.pad(ours - theirs.mean(axis=0), 1, mode="edge")
     # Counts are noisiest where they are highest, so nearby rounds can raise the estimate.
     return np.sqrt(np.maximum(ndimage.uniform_filter1d(excess, 7), max(excess.mean(), 0)))
+
+
+def _bends(rounds: Array, values: Array) -> Array:
+    """Each value's squared gap from the line between its neighbors, as an estimate of noise."""
+    steps = np.diff(rounds)
+    late = steps[:-1] / (steps[:-1] + steps[1:])
+    line = (1 - late) * values[..., :-2] + late * values[..., 2:]
+    return (values[..., 1:-1] - line) ** 2 / (1 + late**2 + (1 - late) ** 2)

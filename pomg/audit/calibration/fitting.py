@@ -1,5 +1,6 @@
 """Fits each design to the data in waves of runs, each wave where the last left the posterior."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -19,6 +20,7 @@ from pomg.audit.running.doubts import MOST_INVALID
 from pomg.audit.running.play import Run
 from pomg.audit.running.runner import Runner
 from pomg.kernel.config import names
+from pomg.kernel.config.component import changed, code_of
 from pomg.kernel.config.errors import PomgError
 from pomg.kernel.config.limits import check_limit
 from pomg.kernel.fast import Array
@@ -67,7 +69,7 @@ def ranges_of(plan: Plan) -> tuple[list[Range], int]:
     ranges = []
     for name, ends in given.items():
         with study.at("fit", name):
-            ranges += read_ranges({name: ends}, plan.cells[0][CONTROL].player.setting)
+            ranges += read_ranges({name: ends}, plan.cells[0][CONTROL].player)
             if name in plan.names or any(
                 name in f.settings(v) for f in plan.factors for v in f.levels
             ):
@@ -130,7 +132,7 @@ class Fitter:
         """A design's arms with these values, except where a treatment sets its own."""
         values, plan = values_at(self.ranges, shares), self.runner.plan
         return {
-            arm: variant.at({k: v for k, v in values.items() if not _sets(plan, arm, k)})
+            arm: variant.at({k: v for k, v in values.items() if not _sets(plan, fit, arm, k)})
             for arm, variant in fit.cell.items()
         }
 
@@ -141,7 +143,7 @@ class Fitter:
         inside = ((points >= fit.box[0]) & (points <= fit.box[1])).all(axis=1)
         self._require(fit, int(inside.sum()), FEWEST_KEPT)
         runs = np.array(fit.runs)[inside]
-        found = posterior(self.observed, points[inside], runs.mean(axis=1), _variance(runs))
+        found = posterior(self.observed, points[inside], *_averaged(self.observed, runs))
         with names.reading(self.runner.plan.study.folder):
             control = fit.cell[CONTROL]
             taken = [not _refusal(control, values_at(self.ranges, s)) for s in found.shares]
@@ -158,7 +160,8 @@ class Fitter:
             fit.errors += [error for error in found if isinstance(error, str)]
             runs = np.array([runs for runs in found if not isinstance(runs, str)])
             self._require(fit, len(runs), PREDICTIONS // 5)
-            fit.checks.append(of_data_sets(part, runs.mean(axis=1), _variance(runs).mean(axis=0)))
+            sets, variances = _averaged(part, runs)
+            fit.checks.append(of_data_sets(part, sets, variances.mean(axis=0)))
 
     def _simulate(
         self, fits: Sequence[Fitted], drawn: Sequence[Array], first: int, part: Observed, what: str
@@ -196,19 +199,29 @@ class Fitter:
             )
 
 
-def _sets(plan: Plan, arm: str, key: str) -> bool:
-    """Whether a treatment sets this parameter, or replaces the component that has it."""
+def _sets(plan: Plan, fit: Fitted, arm: str, key: str) -> bool:
+    """Whether a treatment sets this parameter, or puts another kind of component in its place."""
     doses = [
         name.removeprefix("treatment.") for name in plan.names if name.startswith("treatment.")
     ]
-    changed = [*plan.arms[arm], *(doses if arm != CONTROL else ())]
-    return any(key == name or key.startswith(f"{name}.") for name in changed)
+    names = [*plan.arms[arm], *(doses if arm != CONTROL else ())]
+    if key in names or not any(key.startswith(f"{name}.") for name in names):
+        return key in names
+    owner, _, own = key.rpartition(".")
+    old, new = (fit.cell[each].player.setting(owner) for each in (CONTROL, arm))
+    written = re.findall(r"\w+", str([*plan.arms[arm].values()]))
+    return code_of(old) is not code_of(new) or own in written or own in changed(new)
 
 
-def _variance(runs: Array) -> Array:
-    """For each point, the variance of the mean of its repeats."""
+def _averaged(observed: Observed, runs: Array) -> tuple[Array, Array]:
+    """For each point, the mean of its repeats and that mean's variance.
+
+    A value that few groups have is the mean of as few repeats, or it would seem surer than it is.
+    """
     repeats = runs.shape[1]
-    return runs.var(axis=1, ddof=1) / repeats if repeats > 1 else np.zeros_like(runs[:, 0])
+    used = np.minimum(observed.values.count().to_numpy(), repeats)
+    mean = (runs * (np.arange(repeats)[:, None] < used)).sum(axis=1) / used
+    return mean, runs.var(axis=1, ddof=min(repeats - 1, 1)) / used
 
 
 def _fault(run: Run) -> str:

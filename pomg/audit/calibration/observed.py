@@ -199,7 +199,7 @@ def _by_group(
 
 
 def _arm(written: str, arms: Sequence[str], renamed: Mapping[str, str]) -> str:
-    arm = renamed.get(written, written)
+    arm = {str(old): new for old, new in renamed.items()}.get(written, written)
     if (found := match_name(arms, str(arm))) is None:
         raise PomgError(
             f"The observed arm {arm!r} is none of the study's: {', '.join(arms)}.",

@@ -1,11 +1,13 @@
 """The ranges within which parameters are fitted."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+from pomg.audit.design.player import Player
 from pomg.kernel.config.errors import PomgError, unknown
 
 _KEYS = {"low", "high", "log", "whole"}
@@ -42,11 +44,21 @@ def named_ranges(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
             yield prefix + key, value
 
 
-def read_ranges(given: Mapping[str, Any], now: Callable[[str], Any]) -> list[Range]:
-    """Each is `{low, high}` or a pair. `now` gives a parameter's present value."""
+def read_ranges(given: Mapping[str, Any], player: Player | None) -> list[Range]:
+    """Each is `{low, high}` or a pair, for a parameter of `player`."""
     if not given:
         raise PomgError("There is nothing to fit.", "Give a range, as in {low = 0, high = 1}.")
-    return [_range(name, ends, now(name)) for name, ends in given.items()]
+    return [_range(name, ends, player and _typed(player, name)) for name, ends in given.items()]
+
+
+def _typed(player: Player, name: str) -> Any:
+    """A parameter's present value, as its declared type: in `k: float = 1`, k is not whole."""
+    now = player.setting(name)
+    if type(now) is int:
+        for other in (now + 1, now - 1):
+            with suppress(PomgError):
+                return player.changed({name: other}).setting(name)
+    return now
 
 
 def _range(name: str, given: Any, now: Any) -> Range:

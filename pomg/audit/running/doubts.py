@@ -133,6 +133,13 @@ def _slips(plan: Plan, cells: Sequence[_Cell]) -> Iterator[Slip]:
             yield from slips(cell.variant.env, cell.facts)
 
 
+def add_slips(plan: Plan, checked: Checked) -> None:
+    """For a result that is no verdict: what the source gives away counts as a check's finding."""
+    cells = [_Cell(v, v.title, facts=checked.facts.get(v.key, [])) for v in plan.played]
+    for slip in dict.fromkeys(_slips(plan, cells)):
+        (checked.failures if slip.certain else checked.warnings).append(plan.shortened(slip.text))
+
+
 def _resets(plan: Plan, arm: str | None, pairs: Sequence[Sequence[_Cell]]) -> Iterator[str]:
     """A treatment that names a component anew, and so drops the settings that it had."""
     changes = plan.arms[arm] if arm else {}
@@ -141,7 +148,7 @@ def _resets(plan: Plan, arm: str | None, pairs: Sequence[Sequence[_Cell]]) -> It
             old, new = (cell.variant.player.setting(key) for cell in (control, treated))
             if not (callable(old) and code_of(old) is code_of(new)):
                 continue
-            named = {*re.findall(r"\w+", f"{given} {[*changes]}")}
+            named = {*re.findall(r"\w+", f"{given} {[*changes]} {plan.study.fit}")}
             kept = changed(new).keys()
             if kept and (lost := [k for k in changed(old) if k not in named and k not in kept]):
                 yield (

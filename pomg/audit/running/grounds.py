@@ -55,7 +55,7 @@ class Grounds:
             return False
         _, home, then, files = ground
         now = self.plan.loaded[variant]
-        compared = sorted(now.keys() | then.keys()) if self.plan.study.checks else ()
+        compared = sorted(now.keys() | then.keys())
         changed = [name for name in compared if self._first(name, now) != self._first(name, then)]
         paths = {self._moved(name, home): digest for name, digest in files.items()}
         changed += [path.name for path, digest in paths.items() if file_digest(path) != digest]

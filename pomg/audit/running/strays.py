@@ -14,6 +14,7 @@ import numpy as np
 from pomg.io.fingerprint import is_installed
 
 Seeding = tuple[str, str, bool]  # what was called, with which seed, and whether by the user's code
+_MAKERS = ("RandomState", "SeedSequence", "PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
 
 @contextmanager
@@ -51,7 +52,7 @@ def seeded(namespaces: Iterable[dict[str, Any]]) -> Iterator[list[Seeding]]:
         given = next(iter([*values, *named.values()]), None)
         ours = frame.f_globals.get("__name__", "").startswith("pomg.")
         if isinstance(given, int | str | list | tuple | np.integer) and not ours:
-            calls.append((name, repr(given), not is_installed(frame.f_code.co_filename)))
+            calls.append((name, repr(given), _is_users(given, frame)))
 
     def noting(name: str, call: Callable[..., Any], skipped: int = 0) -> Callable[..., Any]:
         def noted(*values: Any, **named: Any) -> Any:
@@ -60,19 +61,22 @@ def seeded(namespaces: Iterable[dict[str, Any]]) -> Iterator[list[Seeding]]:
 
         return noted
 
-    real = np.random.RandomState
+    def making(name: str) -> type:
+        real = getattr(np.random, name)
 
-    class Maker(type):
-        def __call__(cls, *values: Any, **named: Any) -> Any:
-            note("RandomState", values, named)
-            return real(*values, **named)
+        class Maker(type):
+            def __call__(cls, *values: Any, **named: Any) -> Any:
+                note(name, values, named)
+                return real(*values, **named)
 
-        def __instancecheck__(cls, value: Any) -> bool:
-            return isinstance(value, real)
+            def __instancecheck__(cls, value: Any) -> bool:
+                return isinstance(value, real)
+
+        return Maker(name, (real,), {})
 
     stand_ins: list[tuple[Any, str, Any]] = [
         (np.random, "default_rng", noting("default_rng", np.random.default_rng)),
-        (np.random, "RandomState", Maker("RandomState", (real,), {})),
+        *((np.random, name, making(name)) for name in _MAKERS),
         (np.random, "seed", noting("numpy.random.seed", np.random.seed)),
         (random, "seed", noting("random.seed", random.seed)),
         (random.Random, "seed", noting("Random", random.Random.seed, 1)),
@@ -87,3 +91,15 @@ def seeded(namespaces: Iterable[dict[str, Any]]) -> Iterator[list[Seeding]]:
                     stack.callback(namespace.__setitem__, name, value)
                     namespace[name] = by_original[id(value)]
         yield calls
+
+
+def _is_users(seed: Any, frame: Any) -> bool:
+    """Whether the user's code gave a seed, itself or through a library, as in `random_state=3`."""
+    passed = True
+    # networkx generates its wrappers, which have no file.
+    while frame and (is_installed(file := frame.f_code.co_filename) or "argmap" in file):
+        passed = any(
+            type(v) is type(seed) and repr(v) == repr(seed) for v in frame.f_locals.values()
+        )
+        frame = frame.f_back
+    return passed and bool(frame) and not frame.f_globals.get("__name__", "").startswith("pomg.")

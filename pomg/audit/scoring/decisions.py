@@ -15,12 +15,12 @@ from scipy import optimize
 
 from pomg.audit.design.changes import changed
 from pomg.audit.design.ranges import read_ranges
+from pomg.audit.design.scenario import Scenario
 from pomg.audit.scoring import rules
 from pomg.audit.scoring.staging import Staging
 from pomg.audit.scoring.table import DID, read
 from pomg.kernel.api import Array, Choice, Number, PomgError, Shares, Turn, build, make
 from pomg.kernel.config.errors import unknown
-from pomg.kernel.config.nested import value_at
 from pomg.kernel.config.spec import label
 from pomg.kernel.loop.actions import resolve
 
@@ -104,7 +104,10 @@ class Decisions:
             raise PomgError("The scores cannot take these sizes.", "Give 2 or more draws, at 0.95.")
         if not isinstance(policies, Mapping):
             listed = policies if isinstance(policies, list | tuple) else [policies]
-            policies = {p if isinstance(p, str) else label(p): p for p in listed}
+            names = [p if isinstance(p, str) else label(p) for p in listed]
+            if len(set(names)) < len(names):
+                raise PomgError("Two policies have the same name.", "Give a dict of them by name.")
+            policies = dict(zip(names, listed, strict=True))
         scored = {name: self._scores(build("policy", p), draws) for name, p in policies.items()}
         table = []
         for action in self._sights.actions:
@@ -131,9 +134,11 @@ class Decisions:
 
         Score the result on other groups: on these, it is bound to look good.
         """
+        if draws < 2:
+            raise PomgError(f"A score cannot be taken from {draws} draws.", "Give 2 or more.")
         env = self._sights.env.replace(policy=policy)
         given = {f"policy.{name}": ends for name, ends in ranges.items()}
-        spans = read_ranges(given, lambda key: value_at(env, key))
+        spans = read_ranges(given, Scenario(env))
         staging = Staging(self._sights)
         usual = {a: dict(self._baselines(a, self._done(a)))[USUAL] for a in self._sights.actions}
         errors: list[PomgError] = []

@@ -1,5 +1,6 @@
 """Puts a policy in people's places: it sees what each of them saw, and nothing else."""
 
+import inspect
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pomg.audit.scoring.table import COUNT, Sights
+from pomg.kernel import fast
 from pomg.kernel.api import (
     Array,
     Env,
@@ -22,6 +24,8 @@ from pomg.kernel.api import (
     State,
     hidden,
 )
+from pomg.kernel.config.component import code_of
+from pomg.kernel.config.errors import unknown
 from pomg.kernel.rules.columns import full_name, table_of
 
 ROW = "decision_row"
@@ -73,12 +77,17 @@ class Staging:
             state.pay(batch.ids, reward - paid[batch.ids])
             paid[batch.ids] = reward
             brief = sim.briefs[stage]
+            if lacking := _feeds_taken(sim.env.policy).intersection(brief.feeds) - {
+                *self.sights.feeds
+            }:
+                raise unknown("feed", min(lacking), self.sights.feeds)
             brief = replace(brief, feeds=tuple(f for f in brief.feeds if f in self.sights.feeds))
             if only is not None:
                 brief = replace(
                     brief, actions={k: v for k, v in brief.actions.items() if k in only}
                 )
             yield sim, sim.look(batch.ids, brief), batch.rows, batch.ids
+            state["_ledger"][batch.ids, fast.LAST_ROUND] = batch.round
 
     def _show(self, state: State, ids: Array, rows: Array) -> None:
         state[ROW][ids] = rows
@@ -132,3 +141,11 @@ class Staging:
             **{n: getattr(env, n) for n in ("actions", "announced", "hints", "about", "shows")},
         }
         return type(type(env).__name__, (Env,), members)
+
+
+def _feeds_taken(policy: Any) -> set[str]:
+    """The arguments of a rule for one agent, which would take a missing feed for an empty one."""
+    code = code_of(policy)
+    rule = code.__call__ if isinstance(code, type) else code
+    alone = hasattr(rule, "each") and not getattr(rule.each, "arrays", None)
+    return set(inspect.signature(rule).parameters) if alone else set()

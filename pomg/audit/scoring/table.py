@@ -136,9 +136,14 @@ def _number(cell: Any, kind: Kind) -> float:
     if isinstance(kind, Choice) and (label := match_name(kind.labels, str(cell).strip())):
         return kind.labels.index(label)
     try:
-        return float(cell.replace(",", ".") if _is_decimal_comma(cell) else cell)
+        value = float(cell.replace(",", ".") if _is_decimal_comma(cell) else cell)
     except (TypeError, ValueError):
         return np.nan
+    # Among labels that are numbers, 4.0 is the label "4", and never the fifth of them.
+    labels = [_number(label, Number()) for label in getattr(kind, "labels", ())]
+    if not np.isnan(labels).all():
+        return labels.index(value) if value in labels else np.nan
+    return value
 
 
 def _is_decimal_comma(cell: Any) -> bool:
@@ -149,6 +154,14 @@ def _is_decimal_comma(cell: Any) -> bool:
 def _lists(column: pd.Series, kind: Kind) -> pd.Series:
     """Cells such as `3|5|7` as arrays, with a value for each source."""
     cells = column[column.notna() & (column.astype(str).str.strip() != "")].astype(str)
+    if (
+        not cells.str.contains("|", regex=False).any()
+        and (odd := cells[cells.map(_is_decimal_comma)]).size
+    ):
+        message = (
+            f"In {column.name}, {odd.iloc[0]!r} is one number. Part several with |, as in 3|5."
+        )
+        warnings.warn(message, PomgWarning, stacklevel=4)
     flat = _values(cells.str.split("|").explode(), kind)
     counts = np.bincount(flat.index.to_numpy(int), minlength=len(column))
     return pd.Series(_ragged(np.split(flat.to_numpy(kind.dtype), counts.cumsum()[:-1])))

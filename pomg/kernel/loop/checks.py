@@ -52,6 +52,9 @@ class Checks:
                     else "Keep it in range, as with np.clip, or declare a wider kind.",
                 )
         if all_of_it:
+            if not np.isfinite(state["_earned"].sum()):
+                remedy = "Look for a division by zero in reward() or in what is paid."
+                state.complain("reward", "is not a finite number", remedy, "An agent's")
             self.claims(state)
 
     def claims(self, state: State) -> None:

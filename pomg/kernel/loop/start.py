@@ -302,11 +302,9 @@ def read_only_at_start(env: "Env", or_by_newcomers: bool = False) -> set[str]:
     members = {name: member for base in scenario.__mro__ for name, member in vars(base).items()}
     hooks = [name for name in members if name in vars(Rules) or name in facts_of(AsScenario)]
     derived = [name for name, member in members.items() if isinstance(member, Column)]
-    running = {*reached(scenario, tuple(sorted({*hooks, *derived} - {*early, "validate"})))}
+    running = {*reached(scenario, sorted({*hooks, *derived} - {*early, "validate"}))}
     for code in map(code_of, env.all_rules):  # they may read state.env
-        running.update(
-            reached(code, tuple(vars(code))) if isinstance(code, type) else functions_in(code)
-        )
+        running.update(reached(code, vars(code)) if isinstance(code, type) else functions_in(code))
     later = {name for function in running for name in names_in(function)}
     if twins := parameters(scenario).keys() & {n.rpartition(".")[2] for n in env.all_columns}:
         later -= twins - {name for f in running for name in read_from_scenario(f.__code__)}

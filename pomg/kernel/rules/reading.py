@@ -59,9 +59,13 @@ def read_from_scenario(code: CodeType) -> Iterator[str]:
             yield from read_from_scenario(constant)
 
 
-@cache
-def reached(scenario: type, roots: tuple[str, ...]) -> frozenset[FunctionType]:
+def reached(scenario: type, roots: Iterable[str]) -> frozenset[FunctionType]:
     """These methods, and all the methods and functions that they name."""
+    return _reached(scenario, tuple(roots))
+
+
+@cache
+def _reached(scenario: type, roots: tuple[str, ...]) -> frozenset[FunctionType]:
     ours = [base for base in scenario.__mro__ if not _is_library(base)]
     todo = [vars(base)[root] for base in ours for root in roots if root in vars(base)]
     found: set[FunctionType] = set()
