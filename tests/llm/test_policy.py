@@ -111,7 +111,7 @@ def test_a_failure_is_no_action_and_many_stop_the_run(server):
     sim = pomg.run(env)
     assert sim.failures == {"garbage": 34}
     assert sim.outcomes == {"reach": sim.history[0]["reach"], "failure_rate": 1}
-    with pytest.raises(pomg.PomgError, match=r"34 of 34 decisions of m failed \(garbage\)"):
+    with pytest.raises(pomg.PomgError, match=r"34 of 34 decisions of m failed \(garbage: 'I would"):
         pomg.run(env, env.policy.replace(max_failures=0.5))
 
 

@@ -13,7 +13,7 @@ def test_both_get_the_payoff_and_remember_the_play(names, payoff):
     sim = pomg.run("convention", by_row(*names), n=2, rounds=7)
     assert sim.state.earned.tolist() == [7 * payoff] * 2
     feed = sim.look([0]).feed
-    assert feed["round"].tolist() == [7, 6, 5, 4, 3]
+    assert feed["round"].tolist() == [3, 4, 5, 6, 7]
     assert set(feed["picked"]) == {0} and set(feed["met"]) == {"QM".index(names[1])}
 
 
