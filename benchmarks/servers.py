@@ -225,7 +225,7 @@ def alike(local, question, answers):
     if isinstance(calls[0].request, Score):
         [reply] = local.score([replace(calls[0].request, lead="")])
         return np.append(softmax(reply.value), 0), False
-    if not all(call.reply.text.startswith("{") for call in calls):
+    if not all(call.reply.text.startswith("{") for call in calls if call.reply.text):
         replies = local.generate([replace(c.request, lead="", schema="") for c in calls])
         mine = [
             replace(read(question, r.value), failure=r.failure)
