@@ -78,6 +78,7 @@ class Remote:
         self._alternatives = 20
         self._scores: bool | None = None  # whether it gives probabilities of answers
         self._reasons: bool | None = None
+        self._greedy = False  # whether it samples only when told to
         self._doubts = 0  # how often a reply was given room, to see whether it is reasoning
         self._room, self._most_room = 0, ROOM[-1]
         if sampling.reasoning_effort not in ("", "none"):
@@ -178,6 +179,8 @@ class Remote:
             fields["seed"] = request.seed % 2**31  # llama.cpp's seeds have 32 bits
             if self.sampling.top_p < 1:
                 fields["top_p"] = self.sampling.top_p
+            if self._greedy and request.temperature:
+                fields["generation_config"] = '{"do_sample": true, "top_k": 0}'
             if request.schema:
                 schema = {"name": "answer", "strict": True, "schema": json.loads(request.schema)}
                 fields["response_format"] = {"type": "json_schema", "json_schema": schema}
@@ -271,6 +274,11 @@ class Remote:
             unit = (vector / np.linalg.norm(vector)).astype("<f4")
             return Reply(base64.b64encode(unit.tobytes()).decode(), **cost)
         cost["tokens_out"] = (wrote + unlisted) or self.longest(request)
+        # `transformers serve` names models so, and ignores the temperature unless told to sample.
+        if not self._greedy and str(body.get("model")).endswith("@main"):
+            self._greedy = True
+            if getattr(request, "temperature", 0):
+                return Again(**cost)
         hidden = unlisted or (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
         reply = self._answer(request, body["choices"][0], bool(hidden), room)
         remarks = list(self._refused.values())

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import pomg
-from pomg.llm import Budget, BudgetSpent, Session
+from pomg.llm import Budget, BudgetSpent, Model, Session, Write
 from pomg.policies.llm import LLM, Question, Respondent
 from pomg.policies.llm.questions import questions
 from pomg.policies.llm.wording import Wording
@@ -251,6 +251,10 @@ def test_against_a_real_transformers_serve(small):
         # The server ignores the schema too: what is not exactly an option must not become one.
         assert (sky.value, sky.failure) in [(0, ""), (None, "garbage"), (None, "cut off")]
         assert long.failure == "prompt too long"
+        # Left to itself, this server takes the likeliest token at any temperature.
+        warm = Model(small, server=model.server, timeout=300)
+        poems = [Write("Write a poem.", max_tokens=5, temperature=1, seed=seed) for seed in (1, 2)]
+        assert len({reply.text for reply in warm.generate(poems)}) == 2
     finally:
         process.terminate()
         process.wait()
