@@ -7,9 +7,9 @@ It starts the server, and puts each scenario's questions to it as `llm` does, on
 `samples` agents in one situation. llama.cpp needs `llama-server` and `pip install gguf`.
 
 The answers are held against two distributions of the local model. "usual" is pomg's, which starts
-the reply with a lead. "alike" has the server's conditions: the JSON that llama.cpp's grammar made
-the model begin with, or free writing for a server that ignores the schema. Each total variation
-comes with the largest that sampling alone gives in 99 of 100 cases.
+the reply with a lead. "alike" has the server's conditions: the tokens that llama.cpp's grammar
+made the model begin with, or free writing for a server that ignores the schema. Each total
+variation comes with the largest that sampling alone gives in 99 of 100 cases.
 """
 
 import argparse
@@ -176,12 +176,12 @@ def distance(found, expected, n, sampled=False):
     return np.abs(found - expected).sum() / 2, chance
 
 
-def constrained(local, request, options):
+def constrained(local, start, options):
     """The options' chances under a grammar, which renormalizes over the tokens that it allows."""
     import torch
 
     backend = local.backend
-    tokenizer, start = backend._tokenizer, backend._encode(request)
+    tokenizer = backend._tokenizer
     ends, chances = [option + '"' for option in options], np.zeros(len(options))
     pieces = vocabulary_of(tokenizer)
     front = [("", [], 1.0)]
@@ -219,13 +219,29 @@ def vocabulary_of(tokenizer):
     return {tokenizer.decode([i]): i for i in range(len(tokenizer))}
 
 
-def alike(local, question, answers):
+def overheard(backend):
+    """The tokens of each reply, by seed. Its text hides a code fence, and how words were split."""
+    send, written = backend._send, {}
+
+    def listening(request, fields):
+        if isinstance(request, Score):
+            return send(request, fields)
+        body = send(request, fields | {"logprobs": True, "top_logprobs": 1})
+        steps = json.loads(body)["choices"][0]["logprobs"]["content"]
+        written[request.seed] = [step["id"] for step in steps]
+        return body
+
+    backend._send = listening
+    return written
+
+
+def alike(local, question, answers, written):
     """The local model's distribution under the server's conditions, and whether it is a sample."""
     calls = [answer.calls[0] for answer in answers]
     if isinstance(calls[0].request, Score):
         [reply] = local.score([replace(calls[0].request, lead="")])
         return np.append(softmax(reply.value), 0), False
-    if not all(call.reply.text.startswith("{") for call in calls if call.reply.text):
+    if written is None:
         replies = local.generate([replace(c.request, lead="", schema="") for c in calls])
         mine = [
             replace(read(question, r.value), failure=r.failure)
@@ -234,11 +250,14 @@ def alike(local, question, answers):
             for r in replies
         ]
         return shares(question, mine), True
-    starts = Counter('"'.join(c.reply.text.split('"')[:3]) + '"' for c in calls if not c.failure)
-    each = [
-        constrained(local, replace(calls[0].request, lead=lead), question.options)
-        for lead in starts
-    ]
+    starts, decode = Counter(), local.backend._tokenizer.decode
+    for call in calls:
+        if not call.failure:
+            tokens = written[call.request.seed]
+            ends = (n for n in range(len(tokens) + 1) if decode(tokens[:n]).count('"') >= 3)
+            starts[tuple(tokens[: next(ends)])] += 1
+    prompt = local.backend._encode(replace(calls[0].request, lead=""))
+    each = [constrained(local, [*prompt, *start], question.options) for start in starts]
     mixed = np.average(each, axis=0, weights=list(starts.values()))
     failed = 1 - starts.total() / len(calls)
     return np.append(mixed * (1 - failed), failed), False
@@ -269,13 +288,14 @@ def main():
         serving(given.server, given.model, Path(scratch)) as address,
     ):
         remote = LLM(given.model, server=address, timeout=3600, concurrency=1, **settings)
+        written = overheard(remote.backend) if given.server == "llama.cpp" else None
         rows, same = [], []
         for title, question in shipped(local, given.scenarios):
             answers = remote.answer(
                 [replace(question, luck=luck) for luck in RNG.random(n).tolist()]
             )
             found, [usual] = shares(question, answers), local.answer([question])
-            expected, sampled = alike(local, question, answers)
+            expected, sampled = alike(local, question, answers, written)
             good = round(n * (1 - found[-1]))
             apart = {"alike": distance(found, expected, n, sampled)}
             if good and usual.probabilities is not None:  # among the answers that are options
