@@ -204,9 +204,11 @@ def _sets(plan: Plan, fit: Fitted, arm: str, key: str) -> bool:
     doses = [
         name.removeprefix("treatment.") for name in plan.names if name.startswith("treatment.")
     ]
-    names = [*plan.arms[arm], *(doses if arm != CONTROL else ())]
-    if key in names or not any(key.startswith(f"{name}.") for name in names):
-        return key in names
+    treated = [*plan.arms[arm], *(doses if arm != CONTROL else ())]
+    if key in treated:
+        return True
+    if not any(key.startswith(f"{name}.") for name in treated):
+        return False
     owner, _, own = key.rpartition(".")
     old, new = (fit.cell[each].player.setting(owner) for each in (CONTROL, arm))
     written = re.findall(r"\w+", str([*plan.arms[arm].values()]))

@@ -95,11 +95,12 @@ def seeded(namespaces: Iterable[dict[str, Any]]) -> Iterator[list[Seeding]]:
 
 def _is_users(seed: Any, frame: Any) -> bool:
     """Whether the user's code gave a seed, itself or through a library, as in `random_state=3`."""
-    passed = True
+    called = None  # the library's outermost frame
     # networkx generates its wrappers, which have no file.
     while frame and (is_installed(file := frame.f_code.co_filename) or "argmap" in file):
-        passed = any(
-            type(v) is type(seed) and repr(v) == repr(seed) for v in frame.f_locals.values()
-        )
-        frame = frame.f_back
-    return passed and bool(frame) and not frame.f_globals.get("__name__", "").startswith("pomg.")
+        called, frame = frame, frame.f_back
+    if frame is None or frame.f_globals.get("__name__", "").startswith("pomg."):
+        return False
+    return called is None or any(
+        type(v) is type(seed) and repr(v) == repr(seed) for v in called.f_locals.values()
+    )

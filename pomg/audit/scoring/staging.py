@@ -70,6 +70,7 @@ class Staging:
         """Each batch's observation, with its rows of the table and of the agents, in order."""
         sim = Sim(self.scenario(policy=policy), seed)
         state, stages, paid = sim.state, list(sim.env.stages), np.zeros(len(self.first))
+        absent = _feeds_taken(sim.env.policy).difference(self.sights.feeds)
         for batch in self.batches:
             stage, reward = stages[batch.stage], self.values["reward"][batch.rows]
             state.set_clock(int(batch.round), stage, int(batch.stage))
@@ -77,9 +78,7 @@ class Staging:
             state.pay(batch.ids, reward - paid[batch.ids])
             paid[batch.ids] = reward
             brief = sim.briefs[stage]
-            if lacking := _feeds_taken(sim.env.policy).intersection(brief.feeds) - {
-                *self.sights.feeds
-            }:
+            if lacking := absent.intersection(brief.feeds):
                 raise unknown("feed", min(lacking), self.sights.feeds)
             brief = replace(brief, feeds=tuple(f for f in brief.feeds if f in self.sights.feeds))
             if only is not None:

@@ -154,10 +154,8 @@ def _is_decimal_comma(cell: Any) -> bool:
 def _lists(column: pd.Series, kind: Kind) -> pd.Series:
     """Cells such as `3|5|7` as arrays, with a value for each source."""
     cells = column[column.notna() & (column.astype(str).str.strip() != "")].astype(str)
-    if (
-        not cells.str.contains("|", regex=False).any()
-        and (odd := cells[cells.map(_is_decimal_comma)]).size
-    ):
+    parted = cells.str.contains("|", regex=False).any()
+    if not parted and (odd := cells[cells.map(_is_decimal_comma)]).size:
         message = (
             f"In {column.name}, {odd.iloc[0]!r} is one number. Part several with |, as in 3|5."
         )
