@@ -1,6 +1,5 @@
 """Threshold models of collective behavior (Granovetter 1978, Watts 2002)."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -45,12 +44,7 @@ class Cascade(Env):
     def inform(self, state: State, ids: Array) -> None:
         state["joined"][ids] = 1
 
-    def _transition_on_arrays(
-        self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng
-    ) -> None:
-        state["joined"][ids] |= actions["join"]
-
-    @each(arrays=_transition_on_arrays)
+    @each
     def transition(self, world: Any, me: Any, action: Any, rng: Any) -> None:
         if action.join == "join":
             me.joined = "joined"

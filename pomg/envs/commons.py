@@ -38,19 +38,7 @@ class Commons(Env):
         for name in ("world.stock", "world.capacity", "world.supplied"):
             state[name] = self.capacity * state.size()
 
-    def _transition_on_arrays(
-        self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng
-    ) -> None:
-        asked = actions["harvest"].sum()
-        taken = min(asked, float(state["world.stock"]))  # a shortage is shared in proportion
-        took = actions["harvest"] * (taken / asked if asked else 0.0)
-        inspected = rng.uniform("inspection") < self.inspection
-        state["took"][ids] = took
-        state["fined"][ids] = inspected * self.fine * np.maximum(took - self.quota, 0)
-        state["world.stock"] -= taken
-        state["world.taken"] += taken
-
-    @each(arrays=_transition_on_arrays, contested=True)
+    @each
     def transition(self, world: Any, me: Any, action: Any, rng: Any) -> None:
         taken = min(action.harvest, world.stock)
         me.took = action.harvest * (taken / action.harvest if action.harvest else 0.0)
@@ -59,10 +47,20 @@ class Commons(Env):
         world.stock -= taken
         world.taken += taken
 
-    def _reward_on_arrays(self, state: State, ids: Array, actions: Mapping[str, Any]) -> Array:
-        return state["took"][ids] - state["fined"][ids]
+    def joint_transition(
+        self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng
+    ) -> None:
+        """A shortage is shared in proportion."""
+        asked = actions["harvest"].sum()
+        taken = min(asked, float(state["world.stock"]))
+        took = actions["harvest"] * (taken / asked if asked else 0.0)
+        inspected = rng.uniform("inspection") < self.inspection
+        state["took"][ids] = took
+        state["fined"][ids] = inspected * self.fine * np.maximum(took - self.quota, 0)
+        state["world.stock"] -= taken
+        state["world.taken"] += taken
 
-    @each(arrays=_reward_on_arrays)
+    @each
     def reward(self, world: Any, me: Any, action: Any) -> float:
         return me.took - me.fined
 

@@ -38,18 +38,7 @@ class Epidemic(Env):
     def inform(self, state: State, ids: Array) -> None:
         state["health"][ids] = INFECTED
 
-    def _transition_on_arrays(
-        self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng
-    ) -> None:
-        state["out"][ids] = actions["out"]
-        at_risk = ids[(actions["out"] == 1) & (state["health"][ids] == SUSCEPTIBLE)]
-        partner, ties = state.partners(at_risk), state.neighbors(at_risk)
-        sick = [met.sum((met["health"] == INFECTED) * met["out"]) for met in (partner, ties)]
-        # Whoever the scheduler has paired meets their partner, and not all their ties.
-        escapes = (1 - self.transmission) ** np.where(partner.count, *sick)
-        state["caught"][at_risk] |= rng.uniform("catch", at_risk) >= escapes
-
-    @each(arrays=_transition_on_arrays, contested=True)
+    @each
     def transition(self, world: Any, me: Any, action: Any, rng: Any) -> None:
         me.out = action.out
         if me.out and me.health == "susceptible":
@@ -58,10 +47,19 @@ class Epidemic(Env):
             if rng.uniform("catch") >= (1 - self.transmission) ** sick:
                 me.caught = 1
 
-    def _reward_on_arrays(self, state: State, ids: Array, actions: Mapping[str, Any]) -> Array:
-        return actions["out"]
+    def joint_transition(
+        self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng
+    ) -> None:
+        """All go out, or stay home, before anyone meets anyone."""
+        state["out"][ids] = actions["out"]
+        at_risk = ids[(actions["out"] == 1) & (state["health"][ids] == SUSCEPTIBLE)]
+        partner, ties = state.partners(at_risk), state.neighbors(at_risk)
+        sick = [met.sum((met["health"] == INFECTED) * met["out"]) for met in (partner, ties)]
+        # Whoever the scheduler has paired meets their partner, and not all their ties.
+        escapes = (1 - self.transmission) ** np.where(partner.count, *sick)
+        state["caught"][at_risk] |= rng.uniform("catch", at_risk) >= escapes
 
-    @each(arrays=_reward_on_arrays)
+    @each
     def reward(self, world: Any, me: Any, action: Any) -> float:
         return action.out
 

@@ -38,19 +38,28 @@ class NamingGame(Env):
     def setup(self, state: State, rng: Rng) -> None:
         state["names"][state["committed"] == 1] = A  # a population can name the committed too
 
-    def _legal_on_arrays(self, state: State, ids: Array) -> dict[str, Array]:
-        return {"say": state["names"][ids, None] != np.array([B, A])}
-
-    @each(arrays=_legal_on_arrays)
+    @each
     def legal(self, world: Any, me: Any) -> dict[str, Any]:
-        return {"say": (me.names != B, me.names != A)}
+        return {"say": (me.names != "B", me.names != "A")}
 
-    def _transition_on_arrays(
+    @each
+    def transition(self, world: Any, me: Any, action: Any, rng: Any) -> None:
+        listener = action.listener
+        if listener is None:
+            return
+        agreed = listener.names in (action.say, "A and B")
+        learnt = action.say if agreed else "A and B"
+        listener.names = "A" if listener.committed else learnt
+        if agreed:
+            me.names = "A" if me.committed else action.say
+            world.pay(me, 1.0)
+            world.pay(listener, 1.0)
+
+    def joint_transition(
         self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng
     ) -> None:
-        heard = actions["listener"] >= 0
-        if len(ids) > 1:  # nobody is in two conversations at once
-            heard = state.claim(ids, actions["listener"], rng, pair=True)
+        """Nobody is in two conversations at once: a lottery says who speaks."""
+        heard = state.claim(ids, actions["listener"], rng, pair=True)
         pairs, said = np.array([ids, actions["listener"]])[:, heard], actions["say"][heard]
         names = state["names"][pairs]
         agreed = (names[1] == said) | (names[1] == BOTH)
@@ -59,18 +68,6 @@ class NamingGame(Env):
             state["committed"][pairs], A, np.where(agreed, said, names)
         )
         state.pay(pairs[:, agreed].ravel(), 1.0)
-
-    @each(arrays=_transition_on_arrays, contested=True)
-    def transition(self, world: Any, me: Any, action: Any, rng: Any) -> None:
-        listener = action.listener
-        if listener is None:
-            return
-        agreed = listener.names in (action.say, BOTH)
-        listener.names = A if listener.committed else action.say if agreed else BOTH
-        if agreed:
-            me.names = A if me.committed else action.say
-            world.pay(me, 1.0)
-            world.pay(listener, 1.0)
 
     def measure(self, state: State) -> dict[str, Any]:
         names = state.present("names")

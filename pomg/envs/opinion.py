@@ -1,6 +1,5 @@
 """Opinion dynamics on a network."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -23,12 +22,7 @@ class Opinion(Env):
     def inform(self, state: State, ids: Array) -> None:
         state["opinion"][ids] = 1.0
 
-    def _transition_on_arrays(
-        self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng
-    ) -> None:
-        state["opinion"][ids] = actions["opinion"]
-
-    @each(arrays=_transition_on_arrays)
+    @each
     def transition(self, world: Any, me: Any, action: Any, rng: Any) -> None:
         me.opinion = action.opinion
 

@@ -58,18 +58,7 @@ class PublicGoods(Env):
     def stages(self) -> dict[str, Stage]:
         return {action: Stage([action]) for action in self.actions}
 
-    def _transition_on_arrays(
-        self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng
-    ) -> None:
-        if state.stage == "contribute":
-            state["contribution"][ids], state["punished"][ids] = actions["contribute"], 0
-        else:
-            punishers, targets, points = actions["punish"]
-            state.pay(punishers, -points)
-            state.pay(targets, -self.damage * points)
-            state.add("punished", targets, self.damage * points)
-
-    @each(arrays=_transition_on_arrays, contested=True)
+    @each
     def transition(self, world: Any, me: Any, action: Any, rng: Any) -> None:
         if world.stage == "contribute":
             me.contribution, me.punished = action.contribute, 0
@@ -78,6 +67,18 @@ class PublicGoods(Env):
                 world.pay(me, -points)
                 world.pay(other, -self.damage * points)
                 other.punished += self.damage * points
+
+    def joint_transition(
+        self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng
+    ) -> None:
+        """All points are added up before they are taken."""
+        if state.stage == "contribute":
+            state["contribution"][ids], state["punished"][ids] = actions["contribute"], 0
+        else:
+            punishers, targets, points = actions["punish"]
+            state.pay(punishers, -points)
+            state.pay(targets, -self.damage * points)
+            state.add("punished", targets, self.damage * points)
 
     def settle(self, state: State, rng: Rng) -> None:
         if state.stage == "contribute":  # whoever had no turn repeats their last contribution

@@ -1,9 +1,6 @@
 """The prisoner's dilemma among neighbors (Nowak and May 1992)."""
 
-from collections.abc import Mapping
 from typing import Any
-
-import numpy as np
 
 from pomg.kernel.api import Array, Choice, Env, NonNegative, Number, Rng, Share, State, each, shown
 
@@ -25,13 +22,8 @@ class SpatialDilemma(Env):
     columns = {"cooperates": shown(Choice("defect", "cooperate"), "the current strategy")}
     actions = {"cooperates": Choice("defect", "cooperate", about="Do you defect or cooperate?")}
 
-    def _score_on_arrays(self, state: State, ids: Array) -> Array:
-        own = state["cooperates"][ids]
-        cooperators = state.neighbors(ids).sum("cooperates") + self.self_play * own
-        return np.where(own, cooperators, self.temptation * cooperators)
-
     @shown(Number(0), "what the current strategy earns against the neighbors")
-    @each(arrays=_score_on_arrays)
+    @each
     def score(self, world: Any, me: Any) -> float:
         cooperators = sum(other.cooperates for other in world.neighbors(me))
         cooperators += self.self_play * me.cooperates
@@ -43,19 +35,11 @@ class SpatialDilemma(Env):
     def inform(self, state: State, ids: Array) -> None:
         state["cooperates"][ids] = 0  # what invades is defection
 
-    def _transition_on_arrays(
-        self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng
-    ) -> None:
-        state["cooperates"][ids] = actions["cooperates"]
-
-    @each(arrays=_transition_on_arrays)
+    @each
     def transition(self, world: Any, me: Any, action: Any, rng: Any) -> None:
         me.cooperates = action.cooperates
 
-    def _reward_on_arrays(self, state: State, ids: Array, actions: Mapping[str, Any]) -> Array:
-        return state.read("score", ids)
-
-    @each(arrays=_reward_on_arrays)
+    @each
     def reward(self, world: Any, me: Any, action: Any) -> float:
         return me.score
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pomg.exposures.posts import as_shown, shows
+from pomg.exposures.posts import as_shown
 from pomg.kernel.api import Array, Component, Count, Exposure, Feed, PomgError, Rng, State, each
 from pomg.kernel.rules.families import AsExposure
 
@@ -15,10 +15,7 @@ class Tied(Component):
 
     hops, defines_reach = 1, True
 
-    def _on_arrays(self, state: State, ids: Array, rng: Rng) -> Feed:
-        return state.neighbors(ids)
-
-    @each(arrays=_on_arrays)
+    @each(broadcasts=True)
     def __call__(self, world: Any, me: Any, rng: Any) -> Any:
         return world.neighbors(me)
 
@@ -62,34 +59,13 @@ class AtMost(Component):
 
 
 class Choosing(AtMost, Among):
-    """A rule that keeps some slots of each reader's feed. On arrays, `choose` says which."""
-
-    def choose(self, state: State, ids: Array, feed: Feed, rng: Rng) -> Feed:
-        raise NotImplementedError
-
-    def on_arrays(self, state: State, ids: Array, rng: Rng, /) -> Feed:
-        feed = self.reach(state, ids, rng)
-        return feed.in_pieces(lambda piece, readers: self.choose(state, readers, piece, rng))
-
-
-def no_posts(rule: Any, state: State) -> bool:
-    """Feeds of posts are built on arrays alone."""
-    return shows(state) != "posts"
-
-
-def on_a_scale(rule: "ByDistance", state: State) -> bool:
-    """Whether agents are compared by one number each."""
-    kind = state.columns[rule.column or state.env.focus or ""].kind
-    return no_posts(rule, state) and not (kind.shape or kind.dtype is object)
+    """A rule that keeps at most `k` slots of each reader's feed."""
 
 
 class Sample(Choosing):
     """`k` of those within reach, at random."""
 
-    def choose(self, state: State, ids: Array, feed: Feed, rng: Rng) -> Feed:
-        return feed.top(self.k, feed.draw(rng, "choice"))
-
-    @each(arrays=Choosing.on_arrays, when=no_posts)
+    @each
     def __call__(self, world: Any, me: Any, feed: Any, rng: Any) -> Any:
         return feed.top(self.k, lambda other: rng.uniform("choice", other))
 
@@ -114,43 +90,47 @@ class ByDistance(Among):
                 "Name one to compare them on, with column=...",
             )
 
-    def gap(self, world: Any, me: Any, other: Any) -> float:
-        """`distance` for one pair, on one scale."""
-        name = self.column or world.focus
-        gap = abs(getattr(other, name) - getattr(me, name)) * 1.0
-        return gap if gap == gap else math.inf
-
-    def distance(self, state: State, ids: Array, feed: Feed) -> Array:
+    def gap(self, world: Any, me: Any, table: str, other: Any) -> float:
         """Euclidean for numbers, 0 or 1 for text, and infinite where a number is missing.
 
         A post stands where its own column of that name says, or else where its author does.
         """
-        name = self.column or state.env.focus or ""
-        if feed.table == "cells" and f"cells.{name}" not in state:
+        name = self.column or world.focus
+        if table == "posts" and not hasattr(other, name):
+            other = world.author(other)
+            if other is None:
+                return math.inf
+        elif table == "cells" and not hasattr(other, name):
             raise PomgError(
                 f"{type(self).__name__} compares agents, and what is within reach here is cells.",
                 "Choose another rule, such as sample or dropout.",
             )
-        by_author = feed.table == "posts" and f"posts.{name}" not in state
-        theirs = state.read(name, feed["author"]) if by_author else feed[name]
-        mine = feed.spread(state.read(name, ids))
-        if theirs.dtype == object:
-            return (theirs != mine) * 1.0
-        gap = np.abs(np.subtract(theirs, mine, dtype=np.float64))
-        gap = gap if gap.ndim == 1 else np.sqrt((gap**2).sum(axis=tuple(range(1, gap.ndim))))
-        return np.fmin(gap, np.inf, out=gap)
+        mine, theirs = getattr(me, name), getattr(other, name)
+        if isinstance(mine, str):
+            return float(mine != theirs)
+        if isinstance(mine, np.ndarray):
+            gap = math.sqrt(_squared(mine, theirs))
+        else:
+            gap = abs(float(theirs) - float(mine))
+        return gap if gap == gap else math.inf
+
+
+def _squared(mine: Any, theirs: Any) -> float:
+    if isinstance(mine[0], np.ndarray):
+        mine, theirs = mine.ravel().tolist(), theirs.ravel().tolist()
+    total = 0.0
+    for a, b in zip(mine, theirs, strict=True):
+        total += (float(b) - a) * (float(b) - a)
+    return total
 
 
 class Similar(Choosing, ByDistance):
     """The `k` within reach who are most like the reader."""
 
-    def choose(self, state: State, ids: Array, feed: Feed, rng: Rng) -> Feed:
-        return feed.top(self.k, -self.distance(state, ids, feed), feed.draw(rng, "choice"))
-
-    @each(arrays=Choosing.on_arrays, when=on_a_scale)
+    @each
     def __call__(self, world: Any, me: Any, feed: Any, rng: Any) -> Any:
         return feed.top(
             self.k,
-            lambda other: -self.gap(world, me, other),
+            lambda other: -self.gap(world, me, feed.table, other),
             lambda other: rng.uniform("choice", other),
         )

@@ -1,21 +1,15 @@
 """Rules that rank what is within reach, as a platform does."""
 
 import math
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
-from pomg.agents.priors import followers
-from pomg.exposures.basic import ByDistance, Choosing, no_posts, on_a_scale
-from pomg.exposures.space import Cells
+from pomg.exposures.basic import ByDistance, Choosing
 from pomg.kernel.api import (
-    Array,
     Count,
-    Feed,
     NonNegative,
     PomgError,
     Positive,
-    Rng,
     State,
     Text,
     each,
@@ -23,31 +17,25 @@ from pomg.kernel.api import (
 from pomg.kernel.rules.columns import table_of
 
 
-def _among_agents(rule: Any, state: State) -> bool:
-    return no_posts(rule, state) and not isinstance(state.env.reach_rule, Cells)
-
-
 class Newest(Choosing):
     """The `k` newest posts within reach; without posts, the agents who acted most recently."""
 
-    def choose(self, state: State, ids: Array, feed: Feed, rng: Rng) -> Feed:
-        if feed.table == "agents":
-            time = state.last_active[feed.rows]
-        elif feed.table == "posts":  # those of one turn tie, or high ids would always come first
-            time = (feed["round"] * (len(state.env.stages) + 1) + feed["stage"]) * 2.0**30
-            time += feed["turn"]
-        else:
-            time = feed.rows
-        return feed.top(self.k, time, feed.draw(rng, "choice"), ranked=True)
-
-    @each(arrays=Choosing.on_arrays, when=_among_agents)
+    @each
     def __call__(self, world: Any, me: Any, feed: Any, rng: Any) -> Any:
         return feed.top(
             self.k,
-            lambda other: other.last_active,
+            lambda other: _time(world, feed.table, other),
             lambda other: rng.uniform("choice", other),
             ranked=True,
         )
+
+
+def _time(world: Any, table: str, other: Any) -> float:
+    if table == "agents":
+        return other.last_active
+    if table == "posts":  # those of one turn tie, or high ids would always come first
+        return (other.round * (world.stage_count + 1) + other.stage) * 2.0**30 + other.turn
+    return world.position(other)
 
 
 class Popular(Choosing):
@@ -74,40 +62,31 @@ class Popular(Choosing):
         if kind and (kind.shape or isinstance(kind, Text)):
             raise PomgError(f"popular cannot rank by {self.column!r}.", "Name a column of numbers.")
 
-    def choose(self, state: State, ids: Array, feed: Feed, rng: Rng) -> Feed:
-        scores = np.nan_to_num(self._scores(state, feed) * 1.0, nan=-np.inf)
-        return feed.top(self.k, scores, feed.draw(rng, "choice"), ranked=True)
-
-    def _scores(self, state: State, feed: Feed) -> Array:
-        if self.column and table_of(self.column) == feed.table:
-            return feed[self.column.removeprefix(f"{feed.table}.")]
-        if self.column and (table_of(self.column), feed.table) == ("agents", "posts"):
-            return state.read(self.column, feed["author"])
-        if self.column or feed.table not in ("agents", "posts"):
-            raise PomgError(
-                f"popular has nothing to rank a feed of {feed.table} by.",
-                "Name a column of that table, with column=...",
-            )
-        if feed.table == "agents":
-            return followers(state)[feed.rows]
-        parents = state["posts.parent"][: state["posts.round"].searchsorted(state.round)]
-        return np.bincount(parents + 1, minlength=state.size("posts") + 1)[feed.rows + 1]
-
-    def _of_agents(self, state: State) -> bool:
-        by_agent = table_of(self.column) == "agents" if self.column else not state.graph.directed
-        return by_agent and _among_agents(self, state)
-
-    @each(arrays=Choosing.on_arrays, when=_of_agents)
+    @each
     def __call__(self, world: Any, me: Any, feed: Any, rng: Any) -> Any:
         return feed.top(
             self.k,
-            lambda other: self._score(world, other),
+            lambda other: self._score(world, feed.table, other),
             lambda other: rng.uniform("choice", other),
             ranked=True,
         )
 
-    def _score(self, world: Any, other: Any) -> float:
-        return getattr(other, self.column) if self.column else len(world.neighbors(other))
+    def _score(self, world: Any, table: str, other: Any) -> float:
+        if not self.column and table in ("agents", "posts"):
+            return world.followers(other) if table == "agents" else world.replies(other)
+        if self.column and self._ranked_table == table:
+            return getattr(other, self.column.removeprefix(f"{table}."))
+        if self.column and self._ranked_table == "agents" and table == "posts":
+            author = world.author(other)
+            return -math.inf if author is None else getattr(author, self.column)
+        raise PomgError(
+            f"popular has nothing to rank a feed of {table} by.",
+            "Name a column of that table, with column=...",
+        )
+
+    @cached_property
+    def _ranked_table(self) -> str:
+        return table_of(self.column or "")
 
 
 class Biased(Choosing, ByDistance):
@@ -120,37 +99,29 @@ class Biased(Choosing, ByDistance):
     k: Count = 1
     floor: Positive = 1e-4
 
-    def choose(self, state: State, ids: Array, feed: Feed, rng: Rng) -> Feed:
-        distance = np.clip(self.distance(state, ids, feed), self.floor, 1e300)
-        # The first k of racing exponential clocks are a weighted sample without replacement.
-        waits = np.log(-np.log(feed.draw(rng, "choice"))) + self.gamma * np.log(distance)
-        return feed.top(self.k, -waits, ranked=True)
-
-    @each(arrays=Choosing.on_arrays, when=on_a_scale)
+    @each
     def __call__(self, world: Any, me: Any, feed: Any, rng: Any) -> Any:
-        return feed.top(self.k, lambda other: -self._wait(world, me, other, rng), ranked=True)
+        return feed.top(
+            self.k, lambda other: -self._wait(world, me, feed.table, other, rng), ranked=True
+        )
 
-    def _wait(self, world: Any, me: Any, other: Any, rng: Any) -> float:
-        distance = min(max(self.gap(world, me, other), self.floor), 1e300)
+    def _wait(self, world: Any, me: Any, table: str, other: Any, rng: Any) -> float:
+        distance = min(max(self.gap(world, me, table, other), self.floor), 1e300)
         return math.log(-math.log(rng.uniform("choice", other))) + self.gamma * math.log(distance)
 
 
 class CounterAttitudinal(Choosing, ByDistance):
     """The `k` within reach who are least like the reader."""
 
-    def choose(self, state: State, ids: Array, feed: Feed, rng: Rng) -> Feed:
-        distance = np.nan_to_num(self.distance(state, ids, feed), posinf=-1)  # unknown goes last
-        return feed.top(self.k, distance, feed.draw(rng, "choice"), ranked=True)
-
-    @each(arrays=Choosing.on_arrays, when=on_a_scale)
+    @each
     def __call__(self, world: Any, me: Any, feed: Any, rng: Any) -> Any:
         return feed.top(
             self.k,
-            lambda other: self._far(world, me, other),
+            lambda other: self._far(world, me, feed.table, other),
             lambda other: rng.uniform("choice", other),
             ranked=True,
         )
 
-    def _far(self, world: Any, me: Any, other: Any) -> float:
-        gap = self.gap(world, me, other)
+    def _far(self, world: Any, me: Any, table: str, other: Any) -> float:
+        gap = self.gap(world, me, table, other)
         return gap if gap < math.inf else -1.0

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pomg.kernel.api import Array, Component, Feed, NonNegative, Rng, State, each
+from pomg.kernel.api import Component, NonNegative, Rng, State, each
 from pomg.kernel.rules.spaces import Shape
 
 
@@ -25,10 +25,7 @@ class Within(Component):
 class Nearby(Within):
     """The other agents within `radius`, those in the reader's own cell included."""
 
-    def _on_arrays(self, state: State, ids: Array, rng: Rng) -> Feed:
-        return state.nearby(ids, self.radius, self.shape)
-
-    @each(arrays=_on_arrays)
+    @each(broadcasts=True)
     def __call__(self, world: Any, me: Any, rng: Any) -> Any:
         return world.nearby(me, self.radius, self.shape)
 
@@ -39,9 +36,6 @@ class Cells(Within):
     free: bool = False
     own: bool = True
 
-    def _on_arrays(self, state: State, ids: Array, rng: Rng) -> Feed:
-        return state.around(ids, self.radius, self.shape, self.free, self.own)
-
-    @each(arrays=_on_arrays)
+    @each(broadcasts=True)
     def __call__(self, world: Any, me: Any, rng: Any) -> Any:
         return world.around(me, self.radius, self.shape, self.free, self.own)

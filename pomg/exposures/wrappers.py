@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pomg.exposures.basic import Among, AtMost, no_posts
+from pomg.exposures.basic import Among, AtMost
 from pomg.exposures.posts import as_shown, shows
 from pomg.kernel.api import (
     Array,
@@ -70,9 +70,9 @@ class Mix(Component):
 class Cap(AtMost, Among):
     """The first `k` slots of a feed. One that is not ranked is in the order of ids: see sample."""
 
-    def __call__(self, state: State, ids: Array, rng: Rng) -> Feed:
-        feed = self.reach(state, ids, rng)
-        return feed.where(feed.slot < self.k)
+    @each
+    def __call__(self, world: Any, me: Any, feed: Any, rng: Any) -> Any:
+        return feed[: self.k]
 
 
 class Dropout(Wrapper):
@@ -80,11 +80,7 @@ class Dropout(Wrapper):
 
     chance: Share = 0.2
 
-    def _on_arrays(self, state: State, ids: Array, rng: Rng) -> Feed:
-        feed = self.reach(state, ids, rng)
-        return feed.where(feed.draw(rng, "drop") >= self.chance)
-
-    @each(arrays=_on_arrays, when=no_posts)
+    @each
     def __call__(self, world: Any, me: Any, feed: Any, rng: Any) -> Any:
         return feed.where(lambda other: rng.uniform("drop", other) >= self.chance)
 

@@ -6,24 +6,53 @@ arrays and copies nothing. Every reduction runs over one reader's slots in order
 result the same to the last bit whoever else is in the batch.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from numba import njit
+from numba.core.caching import FunctionCache
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 U = np.uint64  # an unsigned index also spares the test for negative ones
-compiled = njit(cache=True, error_model="numpy")
-checked = njit(cache=True, error_model="numpy", boundscheck=True)
+
+
+class _Cache(FunctionCache):
+    """Numba's cache on disk, in which a damaged or locked file only costs time."""
+
+    def load_overload(self, *given: Any) -> Any:
+        try:
+            return super().load_overload(*given)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *given: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(*given)
+
+
+def compiled(function: Callable[..., Any], **options: bool) -> Any:
+    dispatcher = njit(function, error_model="numpy", **options)
+    with suppress(RuntimeError):  # there is no folder that can be written
+        dispatcher._cache = _Cache(function)
+    return dispatcher
+
+
+checked = partial(compiled, boundscheck=True)
+inlined = partial(compiled, forceinline=True)
 
 # Fields of the ledger, which holds one row per agent.
 NTH, LAST_ROUND, STATUS, ACTIVATIONS = range(4)
 
-# The constants of a draw: SplitMix64's, and the steps to the next activation and to a further key.
-MIXING = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)
-NEXT, FURTHER = 0x9E3779B97F4A7C15, 0xD1342543DE82EF95
-_FIRST, _SECOND, _NEXT, _FURTHER = map(U, (MIXING[0][1], MIXING[1][1], NEXT, FURTHER))
+# The constants of a draw: SplitMix64's, and the steps to the next activation, to another key and
+# to the next draw under one name.
+_FIRST, _SECOND = U(0xBF58476D1CE4E5B9), U(0x94D049BB133111EB)
+_NEXT, _FURTHER, _AGAIN = U(0x9E3779B97F4A7C15), U(0xD1342543DE82EF95), U(0xDA942042E4DD58B5)
 
 
 def roomy(values: Array, room: Array | None, size: int) -> Array:
@@ -49,7 +78,7 @@ def salt_of(stream: int, moment: int) -> Any:
 
 @njit(inline="always")
 def base_of(luck: Any, nth: Any, salt: Any) -> Any:
-    return (luck ^ salt) + U(nth) * _NEXT
+    return (U(luck) ^ salt) + U(nth) * _NEXT
 
 
 @njit(inline="always")
@@ -75,24 +104,22 @@ def combine(keys: Array, others: Array) -> Array:
 
 
 @compiled
-def offspring(key: Any, nth: int, stream: int, moment: int, number: int) -> Any:
-    """The key of the `number`th child that an agent has in one activation."""
-    return mix(further(base_of(key, nth, salt_of(stream, moment)), number))
+def keyed(key: int, other: int) -> int:
+    """`combine` for one pair, in signed words."""
+    return np.int64(mix(mix(U(key)) + U(other)))
 
 
 @compiled
-def weighted(weights: Array, draw: float) -> int:
-    """The position that a uniform draw falls on, with steps as long as the weights."""
-    total = passed = 0.0
-    for weight in weights:
-        total += weight if weight >= 0 else np.nan
-    if not 0 < total < np.inf:
-        raise ValueError("the weights of a draw are all zero, negative or not finite")
-    for position, weight in enumerate(weights):
-        passed += weight
-        if passed > draw * total:
-            return position
-    return len(weights) - 1
+def offspring(key: int, nth: int, stream: int, moment: int, number: int) -> int:
+    """The key of the `number`th child that an agent has in one activation."""
+    return np.int64(mix(further(base_of(key, nth, salt_of(stream, moment)), number)))
+
+
+@compiled
+def draw_one(luck: int, nth: int, stream: int, moment: int, key: int, before: int) -> float:
+    """`draw` for one agent, who has drawn from this stream so many times `before`."""
+    bits = mix(further(base_of(luck, nth, salt_of(stream, moment)), key) + U(before) * _AGAIN)
+    return np.int64(bits >> U(11)) * 2.0**-53
 
 
 @compiled
@@ -236,35 +263,65 @@ def top(offsets: Array, scores: Array, ties: Array, k: int, ranked: bool) -> tup
         kept[i + 1] = kept[i] + min(k, offsets[i + 1] - offsets[i])
     out = np.empty(kept[-1], np.int64)
     for i in range(len(offsets) - 1):
-        first, end, filled = kept[i], kept[i + 1], kept[i]
-        if first == end:
-            continue
-        bar = -np.inf
-        for slot in range(offsets[i], offsets[i + 1]):
-            score = scores[U(slot)]
-            if score < bar:
-                continue
-            at = filled
-            while at > first:
-                rival = U(out[at - 1])
-                if score < scores[rival] or (score == scores[rival] and ties[slot] <= ties[rival]):
-                    break
-                if at < end:
-                    out[at] = out[at - 1]
-                at -= 1
-            if at < end:
-                out[at] = slot
-                filled = min(filled + 1, end)
-            if filled == end:
-                bar = scores[out[end - 1]]
-        if not ranked:
-            for j in range(first + 1, end):
-                slot, at = out[j], j
-                while at > first and out[at - 1] > slot:
-                    out[at] = out[at - 1]
-                    at -= 1
-                out[at] = slot
+        best_of(scores, ties, offsets[i], offsets[i + 1], out, kept[i], kept[i + 1], ranked)
     return kept, out
+
+
+@inlined
+def best_of(
+    scores: Array,
+    ties: Array,
+    start: int,
+    stop: int,
+    out: Array,
+    first: int,
+    end: int,
+    ranked: bool,
+) -> None:
+    """Fill `out[first:end]` with the best slots from `start` up to `stop`. NaN ranks last."""
+    filled, bar = first, -np.inf
+    for slot in range(start, stop if first < end else start):
+        score = _rank(scores[U(slot)])
+        if score < bar:
+            continue
+        at = filled
+        while at > first:
+            rival = U(out[U(at - 1)])
+            theirs = _rank(scores[rival])
+            if score < theirs or (score == theirs and _rank(ties[slot]) <= _rank(ties[rival])):
+                break
+            if at < end:
+                out[U(at)] = rival
+            at -= 1
+        if at < end:
+            out[U(at)] = slot
+            filled = min(filled + 1, end)
+        if filled == end:
+            bar = _rank(scores[U(out[U(end - 1)])])
+    for j in range(first + 1, first if ranked else end):
+        slot, at = out[U(j)], j
+        while at > first and out[U(at - 1)] > slot:
+            out[U(at)] = out[U(at - 1)]
+            at -= 1
+        out[U(at)] = slot
+
+
+@inlined
+def _rank(score: float) -> float:
+    return score if score > -np.inf else -np.inf
+
+
+@compiled
+def after(rows: Array, start: int, stop: int, row: int, present: Array, out: Array) -> int:
+    """List those of `rows[start:stop]` who are present, from after `row` and round again."""
+    first, count = start, 0
+    while first < stop and rows[first] <= row:
+        first += 1
+    for step in range(first, first + stop - start):
+        other = rows[step if step < stop else step - stop + start]
+        out[count] = other
+        count += (other != row) & present[other]
+    return count
 
 
 @compiled
@@ -299,25 +356,26 @@ def lottery(order: Array, first: Array, second: Array, size: int) -> Array:
 
 
 @compiled
-def order_by(draws: Array, out: Array) -> None:
-    """The positions of uniform draws, from the least on: a stable argsort in linear time.
+def order_by(draws: Array, count: int, bins: Array, out: Array) -> None:
+    """The positions of `count` uniform draws, from the least on: a stable argsort in linear time.
 
-    Dealt into twice as many bins as there are draws, few are left out of place.
+    Dealt into twice as many `bins` as there are draws, and one more, few are left out of place.
     """
-    size = 2 * len(draws)
-    bins = np.zeros(size + 1, np.uint32)
-    for value in draws:
-        bins[U(np.int64(value * size) + 1)] += 1
-    passed = np.uint32(0)
+    size = 2 * count
+    for at in range(size + 1):
+        bins[at] = 0
+    for at in range(count):
+        bins[U(np.int64(draws[at] * size) + 1)] += 1
+    passed = 0
     for at in range(size):
         passed += bins[at]
         bins[at] = passed
-    for at in range(len(draws)):
+    for at in range(count):
         place = U(np.int64(draws[at] * size))
         out[U(bins[place])] = at
         bins[place] += 1
     highest = 0.0
-    for at in range(len(draws)):
+    for at in range(count):
         moved, slot = out[at], at
         value = draws[U(moved)]
         if value < highest:
@@ -331,7 +389,11 @@ def order_by(draws: Array, out: Array) -> None:
 @compiled
 def shuffled(luck: Array, ledger: Array, ids: Array, stream: int, moment: int) -> Array:
     out = np.empty(len(ids), np.int64)
-    order_by(draw(luck, ledger, ids, stream, moment, None), out)
+    draws, bins = (
+        draw(luck, ledger, ids, stream, moment, None),
+        np.empty(2 * len(ids) + 1, np.int32),
+    )
+    order_by(draws, len(ids), bins, out)
     for at in range(len(ids)):
         out[at] = ids[U(out[at])]
     return out

@@ -1,45 +1,60 @@
 """The baseline that fits every scenario: act at random."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from pomg.kernel.config.component import Component
-from pomg.kernel.fast import Array
-from pomg.kernel.loop.observation import Observation
-from pomg.kernel.rules.kinds import Choice, Kind, Number, PerSource, Shares, Target
-from pomg.kernel.world.rng import Rng
+from pomg.kernel.api import Array, Choice, Component, Number, PerSource, Shares, Target, each
+from pomg.kernel.loop.each.marks import pure, uncompiled
 
 
 class AtRandom(Component):
     """Any legal action, with equal chance. It writes no text."""
 
-    def __call__(self, obs: Observation, rng: Rng) -> dict[str, Array]:
-        return {name: _draw(name, kind, obs, rng) for name, kind in obs.actions.items()}
+    @each
+    def __call__(self, me: Any, choices: Any, rng: Any) -> dict[str, Any]:
+        return {name: _draw(name, *choice, rng) for name, choice in choices.items()}
 
 
-def _draw(name: str, kind: Kind, obs: Observation, rng: Rng) -> Array:
-    match kind:
-        case Choice():
-            legal = obs.legal(name)
-            return rng.choice(name, legal | ~legal.any(axis=1, keepdims=True))
-        case Number():
-            draws = rng.uniform(name, size=int(np.prod(kind.shape)))
-            return _scaled(kind, draws.reshape(len(obs), *kind.shape))
-        case Shares():
-            weights = rng.exponential(name, size=len(kind.labels))
-            return weights / weights.sum(axis=1, keepdims=True)
-        case Target():
-            return obs.seen(kind.feed).pick(rng, name)
-        case PerSource():
-            return _scaled(kind.each, obs.seen(kind.feed).draw(rng, name))
-    return kind.blank(len(obs))
+def _draw(name: str, kind: Any, among: Any, rng: Any) -> Any:
+    if isinstance(kind, Choice) and among is not None and any(among):
+        return rng.choice(name, [float(bool(allowed)) for allowed in among])
+    if isinstance(kind, Target):
+        return among.pick(rng, name)
+    if isinstance(kind, PerSource):
+        return [_scaled(kind.each, 0, rng.uniform(name, other)) for other in among]
+    if isinstance(kind, Shares):
+        return _shares([rng.uniform(name, entry) for entry in range(len(kind.labels))])
+    if not isinstance(kind, (Number, Choice)):
+        return ""
+    if kind.shape:
+        entries = range(len(_ranges(kind)))
+        return [_scaled(kind, entry, rng.uniform(name, entry)) for entry in entries]
+    return _scaled(kind, 0, rng.uniform(name))
 
 
-def _scaled(kind: Number | Choice, draws: Array) -> Any:
+def _scaled(kind: Number | Choice, entry: int, draw: float) -> Any:
     if isinstance(kind, Choice):
-        return (draws * len(kind.labels)).astype(np.int64)
-    # No uniform law covers an unbounded side, so it ends one unit away.
+        return int(draw * len(kind.labels))
+    low, high = float(_ranges(kind)[entry, 0]), float(_ranges(kind)[entry, 1])
+    return (low + draw * (high - low + 1)) // 1 if kind.integer else low + draw * (high - low)
+
+
+@pure
+def _ranges(kind: Number) -> Array:
+    return _ends(kind)
+
+
+@lru_cache(maxsize=256)
+def _ends(kind: Number) -> Array:
+    """Each entry's two ends. No uniform law covers an unbounded side, so it ends one unit away."""
     low = np.where(np.isinf(kind.low), np.minimum(kind.high, 1) - 1, kind.low)
     high = np.where(np.isinf(kind.high), low + 1, kind.high)
-    return np.floor(low + draws * (high - low + 1)) if kind.integer else low + draws * (high - low)
+    return np.stack([np.broadcast_to(end, kind.shape).ravel() * 1.0 for end in (low, high)], axis=1)
+
+
+@uncompiled("random shares take NumPy's logarithm, whose last bit is not always Python's")
+def _shares(draws: list[float]) -> Array:
+    weights = -np.log1p(-np.array(draws))
+    return weights / weights.sum()

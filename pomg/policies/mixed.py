@@ -1,7 +1,7 @@
 """Several policies in one population."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -27,9 +27,11 @@ from pomg.kernel.config.component import parts
 from pomg.kernel.config.errors import unknown
 from pomg.kernel.config.spec import label
 from pomg.kernel.loop.actions import merge
+from pomg.kernel.loop.each.marks import pure, python_only
 from pomg.kernel.loop.minds import as_mind, check
 from pomg.kernel.rules.families import AsPolicy
 from pomg.kernel.rules.kinds import Kind
+from pomg.kernel.rules.labels import Option
 
 
 def _built(policies: Any) -> Any:
@@ -98,9 +100,44 @@ class Mixed(Component):
         """The name of each agent's policy, as in `policy.assigned(sim.minds)`."""
         if self.by:
             return mind["policy"]
-        ladder = np.cumsum(self.shares or [1.0] * len(self.named))
-        at = np.searchsorted(ladder / ladder[-1], mind["lot"], side="right")
+        at = np.searchsorted(self._ladder, mind["lot"], side="right")
         return np.array(list(self.named), object)[at]
+
+    def members(self, entries: Collection[str]) -> dict[str, Any]:
+        """The policies, by the prefix of their minds, if `member` has the entry that it reads."""
+        known = "member" in entries or not self.by
+        return {f"{name}/": policy for name, policy in self.named.items()} if known else {}
+
+    def member(self, me: Any, mind: Any) -> int:
+        """The position of one agent's policy."""
+        if not self.by:
+            return sum(mind.lot >= step for step in self._ladder)
+        value, found = getattr(me, self.by), self._default
+        for position, name in enumerate(self._names):
+            if _is_named(value, name):
+                found = position
+        if found != mind.member:
+            self._note(mind, found, value)
+        return found
+
+    @python_only
+    def _note(self, mind: Any, member: int, value: Any) -> None:
+        if member < 0:
+            raise self._no_policy(str(value))
+        mind.member, mind.policy = member, self._names[member]
+
+    @cached_property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(self.named)
+
+    @cached_property
+    def _default(self) -> int:
+        return self._names.index("default") if "default" in self.named else -1
+
+    @cached_property
+    def _ladder(self) -> tuple[float, ...]:
+        ladder = np.cumsum(self.shares or [1.0] * len(self.named))
+        return tuple((ladder / ladder[-1]).tolist())
 
     def initial(self, obs: Observation, rng: Rng) -> Mind:
         # The lot is kept, not the policy that it leads to, so an event can change the shares.
@@ -115,7 +152,7 @@ class Mixed(Component):
         return mind
 
     def __call__(self, obs: Observation, mind: Mind, rng: Rng) -> tuple[dict[str, Any], Mind]:
-        changed = self._reassigned(obs)
+        changed = {name: values for name, values in self._reassigned(obs).items() if name in mind}
         assigned = self.assigned({**mind, **changed})
         actions: dict[str, Any] = {"notes": {"policy": assigned}}
         for name, policy in self.named.items():
@@ -146,18 +183,40 @@ class Mixed(Component):
         if not self.by:
             return {}
         column = obs.brief.columns.get(self.by)
-        return {"policy": self._by_value(obs[self.by], column.kind if column else Text())}
+        names = self._by_value(obs[self.by], column.kind if column else Text())
+        positions = np.zeros(len(names), np.int64)
+        for position, name in enumerate(self._names):
+            positions[names == name] = position
+        return {"policy": names, "member": positions}
 
     def _by_value(self, values: Array, kind: Kind) -> Array:
         names = np.full(len(values), "default" if "default" in self.named else None, object)
         for name in self.named:
             names[equal(values, kind, name)] = name
         if not (known := names.astype(bool)).all():
-            raise PomgError(
-                f"mixed has no policy for {self.by} = {as_text(values[~known][:1], kind)[0]!r}.",
-                "Add one under that name, or under the name default.",
-            )
+            raise self._no_policy(as_text(values[~known][:1], kind)[0])
         return names
+
+    def _no_policy(self, value: str) -> PomgError:
+        return PomgError(
+            f"mixed has no policy for {self.by} = {value!r}.",
+            "Add one under that name, or under the name default.",
+        )
+
+
+def _is_named(value: Any, name: str) -> bool:
+    """As `equal`, for one agent."""
+    if isinstance(value, str) or (isinstance(value, Option) and name in value.labels.texts):
+        return bool(value == name)
+    return bool(float(value) == _as_number(name))
+
+
+@pure
+def _as_number(name: str) -> float:
+    try:
+        return float({"true": 1, "false": 0}.get(name.lower(), name))
+    except ValueError:
+        return np.nan
 
 
 def _prefixed(name: str, entries: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,9 +2,7 @@
 
 from typing import Any
 
-import numpy as np
-
-from pomg.kernel.api import Array, Component, Mind, NonNegative, Observation, Rng, Share, each
+from pomg.kernel.api import Component, Mind, NonNegative, Observation, Rng, Share, each
 
 
 class OpinionRule(Component):
@@ -14,11 +12,7 @@ class OpinionRule(Component):
 class Voter(OpinionRule):
     """Copy one source of the feed."""
 
-    def _on_arrays(self, obs: Observation, rng: Rng) -> dict[str, Array]:
-        feed = obs.feed
-        return {"opinion": feed.at("opinion", feed.pick(rng), default=obs["opinion"])}
-
-    @each(arrays=_on_arrays)
+    @each
     def __call__(self, me: Any, feed: Any, rng: Any) -> dict[str, Any]:
         other = feed.pick(rng)
         return {"opinion": me.opinion if other is None else other.opinion}
@@ -29,12 +23,7 @@ class BoundedConfidence(OpinionRule):
 
     epsilon: NonNegative = 0.2
 
-    def _on_arrays(self, obs: Observation, rng: Rng) -> dict[str, Array]:
-        own = obs["opinion"]
-        total, count = obs.feed.sum_within("opinion", own, self.epsilon)
-        return {"opinion": (own + total) / (1 + count)}
-
-    @each(arrays=_on_arrays)
+    @each
     def __call__(self, me: Any, feed: Any, rng: Any) -> dict[str, Any]:
         total, count = 0.0, 1
         for other in feed:
@@ -54,16 +43,15 @@ class DeGroot(OpinionRule):
 
     added = ("weighted",)
 
-    def _on_arrays(self, obs: Observation, rng: Rng) -> dict[str, Array]:
-        if not self.weighted:
-            return {"opinion": _pooled(obs)}
-        feed, weights = obs.feed, obs.feed.weights
-        total = obs["opinion"] + feed.sum(weights * feed["opinion"])
-        return {"opinion": total / (1 + feed.sum(weights))}
-
-    @each(arrays=_on_arrays, when=lambda self, state: not self.weighted)
+    @each
     def __call__(self, me: Any, feed: Any, rng: Any) -> dict[str, Any]:
-        return {"opinion": _mean(me, feed)}
+        if not self.weighted:
+            return {"opinion": _mean(me, feed)}
+        total = weights = 0.0
+        for other, weight in zip(feed, feed.weights, strict=True):
+            total += weight * other.opinion
+            weights += weight
+        return {"opinion": (me.opinion + total) / (1 + weights)}
 
 
 class FriedkinJohnsen(OpinionRule):
@@ -74,11 +62,7 @@ class FriedkinJohnsen(OpinionRule):
     def initial(self, obs: Observation, rng: Rng) -> Mind:
         return {"prejudice": obs["opinion"]}
 
-    def _on_arrays(self, obs: Observation, mind: Mind, rng: Rng) -> tuple[dict[str, Array], Mind]:
-        revised = mind["prejudice"] + self.susceptibility * (_pooled(obs) - mind["prejudice"])
-        return {"opinion": np.where(obs.feed.count > 0, revised, obs["opinion"])}, {}
-
-    @each(arrays=_on_arrays)
+    @each
     def __call__(self, me: Any, feed: Any, mind: Any, rng: Any) -> dict[str, Any]:
         revised = mind.prejudice + self.susceptibility * (_mean(me, feed) - mind.prejudice)
         return {"opinion": revised if feed else me.opinion}
@@ -93,12 +77,7 @@ class Deffuant(OpinionRule):
     epsilon: NonNegative = 0.2
     mu: Share = 0.5
 
-    def _on_arrays(self, obs: Observation, rng: Rng) -> dict[str, Array]:
-        own, feed = obs["opinion"], obs.feed
-        gap = feed.at("opinion", feed.pick(rng), default=own) - own
-        return {"opinion": own + self.mu * gap * (np.abs(gap) <= self.epsilon)}
-
-    @each(arrays=_on_arrays)
+    @each
     def __call__(self, me: Any, feed: Any, rng: Any) -> dict[str, Any]:
         other = feed.pick(rng)
         gap = 0.0 if other is None else other.opinion - me.opinion
@@ -110,7 +89,3 @@ def _mean(me: Any, feed: Any) -> float:
     for other in feed:  # not sum(), whose last bits differ between versions of Python
         total += other.opinion
     return (me.opinion + total) / (1 + len(feed))
-
-
-def _pooled(obs: Observation) -> Array:
-    return (obs["opinion"] + obs.feed.sum("opinion")) / (1 + obs.feed.count)

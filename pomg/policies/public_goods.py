@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from pomg.kernel.api import (
-    Array,
     Component,
     Mind,
     NonNegative,
@@ -50,21 +49,7 @@ class Fischbacher(Component):
             "deterred": np.zeros(len(obs), bool),
         }
 
-    def _on_arrays(self, obs: Observation, mind: Mind, rng: Rng) -> tuple[dict[str, Array], Mind]:
-        feed, endowment = obs.feed, obs.brief.announced["endowment"]
-        if "punish" in obs.actions:
-            shortfall = feed.spread(obs["contribution"]) - feed["contribution"]
-            points = self.severity * shortfall * feed.spread(mind["type"] == CONDITIONAL)
-            return {"punish": np.clip(np.rint(points), 0, 10)}, {}
-        guess = mind["guess"] * endowment
-        others = guess if obs.round == 1 else feed.mean("contribution", default=guess)
-        deterred = mind["deterred"] | (obs["punished"] > 0)
-        hump, whim = np.minimum(others, endowment - others), rng.uniform("whim") * endowment
-        by_type = np.stack([others, np.zeros(len(obs)), hump, whim])
-        gives = by_type[np.where(deterred, CONDITIONAL, mind["type"]), np.arange(len(obs))]
-        return {"contribute": np.clip(np.rint(gives), 0, endowment)}, {"deterred": deterred}
-
-    @each(arrays=_on_arrays)
+    @each
     def __call__(self, me: Any, feed: Any, mind: Any, world: Any, rng: Any) -> dict[str, Any]:
         if world.stage == "punish":
             harsh = mind.type == CONDITIONAL

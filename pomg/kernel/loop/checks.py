@@ -1,22 +1,17 @@
-"""What a run checks after each round: that columns keep to their kinds, and the scenario's claims.
+"""What a run checks after each round: that columns keep to their kinds, and the scenario's claims."""
 
-A strict run, as an audit plays it, stops at the first fault. Any other warns once of each, and
-takes the slower looks only now and then.
-"""
+import sys
 
 import numpy as np
 
+from pomg.kernel import fast
 from pomg.kernel.config.errors import unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import table_of
 from pomg.kernel.rules.kinds import Text
 from pomg.kernel.world.state import State
 
-
-def thorough(state: State) -> bool:
-    """Whether this round gets every check: the first four, each power of two, and the last."""
-    now = state.round
-    return state.strict or now < 4 or not now & (now - 1) or now == state.env.rounds
+_LARGEST = sys.float_info.max
 
 
 class Checks:
@@ -33,10 +28,7 @@ class Checks:
         self.totals = {name: _total(state, name)[0] for name in conserved}
 
     def after_round(self, state: State) -> None:
-        all_of_it = thorough(state)
         for name, table, kind in self.kinds:
-            if table == "posts" and not all_of_it:
-                continue
             values = (
                 state.present(name) if state.departed and table == "agents" else state.arrays[name]
             )
@@ -51,15 +43,14 @@ class Checks:
                     if gap
                     else "Keep it in range, as with np.clip, or declare a wider kind.",
                 )
-        if all_of_it:
-            if not np.isfinite(state["_earned"].sum()):
-                remedy = "Look for a division by zero in reward() or in what is paid."
-                state.complain("reward", "is not a finite number", remedy, "An agent's")
-            self.claims(state)
+        if not fast.within(state.arrays["_earned"], -_LARGEST, _LARGEST):
+            remedy = "Look for a division by zero in reward() or in what is paid."
+            state.complain("reward", "is not a finite number", remedy, "An agent's")
+        self.claims(state)
 
     def claims(self, state: State) -> None:
         for name, holds in state.env.invariants(state).items():
-            if not np.all(holds):
+            if holds is not True and holds is not np.True_ and not np.all(holds):
                 remedy = "Play this run, and look at what that round writes."
                 state.complain(name, "does not hold", remedy, "The invariant")
         for name, first in self.totals.items():

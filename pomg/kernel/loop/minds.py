@@ -20,7 +20,7 @@ def as_mind(given: Mapping[str, Any], n: int) -> Mind:
     """A new mind for `n` agents, from what a policy's `initial` returned."""
     mind = {}
     for name, values in given.items():
-        array = np.array(values)
+        array = np.array(values, order="C")
         array = array.astype(object) if array.dtype.kind in "US" else array
         mind[name] = unshared(np.full(n, array) if array.ndim == 0 else array)
         if len(mind[name]) != n:

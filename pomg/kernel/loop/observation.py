@@ -69,7 +69,7 @@ class Brief:
 class Turn:
     """The kernel's side of an observation: who acts, and their feeds, built when first read."""
 
-    __slots__ = ("_feeds", "brief", "ids", "numbers", "state", "whole")
+    __slots__ = ("_feeds", "brief", "ids", "numbers", "state", "was_read", "whole")
 
     def __init__(
         self, state: State, brief: Brief, ids: Array, numbers: Array, whole: "Turn | None" = None
@@ -77,6 +77,7 @@ class Turn:
         self.state: State | None = state  # None once the turn is over
         self.brief, self.ids, self.numbers, self.whole = brief, ids, numbers, whole
         self._feeds: dict[str, Feed] = {}
+        self.was_read = False  # whether anything has asked for a feed of this turn
 
     @staticmethod
     def of(obs: "Observation") -> "Turn":
@@ -94,13 +95,8 @@ class Turn:
 
     def feed(self, name: str) -> Feed:
         if name not in self._feeds:
-            self._feeds[name] = self._expose(self.live(), name)
+            self._feeds[name], self.was_read = self._expose(self.live(), name), True
         return self._feeds[name]
-
-    @property
-    def was_read(self) -> bool:
-        """Whether anything has asked for a feed of this turn."""
-        return bool(self._feeds)
 
     def _expose(self, state: State, name: str) -> Feed:
         if name == "inbox":

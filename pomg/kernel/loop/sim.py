@@ -16,8 +16,9 @@ from pomg.kernel.config.spec import build
 from pomg.kernel.fast import Array
 from pomg.kernel.loop import batching, checks, minds, results, start, turns
 from pomg.kernel.loop.actions import resolve
-from pomg.kernel.loop.each.part import forced_plain
-from pomg.kernel.loop.each.sweep import Sweeps
+from pomg.kernel.loop.each.executor import Executor
+from pomg.kernel.loop.each.stage import Stage
+from pomg.kernel.loop.each.task import CHECK_IN, DECIDE
 from pomg.kernel.loop.minds import Mind
 from pomg.kernel.loop.observation import Brief, Observation, Turn, seen_by
 from pomg.kernel.loop.turns import Turns
@@ -26,7 +27,7 @@ from pomg.kernel.rules.events import Event
 from pomg.kernel.rules.families import AsPolicy, AsRule, AsScheduler
 from pomg.kernel.world import posts
 from pomg.kernel.world.rng import Rng, as_rows
-from pomg.kernel.world.state import State
+from pomg.kernel.world.state import asked_speed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,11 +39,11 @@ class Sim:
     """One run of a scenario: its state, its minds, and where it stands in the round.
 
     If the scenario's code writes a value outside a column's kind, or breaks one of its own claims,
-    a run warns. A `strict` one stops with an error.
+    the run stops with an error. With `strict=False` it warns once of each fault, and goes on.
     """
 
     def __init__(
-        self, env: "Env", seed: int = 0, watchers: Iterable[Watcher] = (), *, strict: bool = False
+        self, env: "Env", seed: int = 0, watchers: Iterable[Watcher] = (), *, strict: bool = True
     ) -> None:
         self.origin = env  # the rules at the start
         self.state = start.start(env, int(seed))
@@ -62,8 +63,9 @@ class Sim:
         self.cursor = self.planned = 0  # how many cuts are played; how many turns are numbered
         self.turn: Turn | None = None  # between `observe` and `step`
         self.batching = self.batched = False  # asked for; and done to the current plan
-        self._sweeping = False  # whether whole stages may be played in a compiled loop
-        self._waits = False  # whether only a watcher keeps this stage out of it, for now
+        self.sweeps = Executor()  # its `reasons` say why a stage is not compiled
+        self._playing = False  # whether the policy is sure to decide, so that one loop can play
+        self._on_arrays = False  # whether the rest of this plan goes through rules on arrays
         self.minded = 0  # how many agents have been given a mind
         self._room: Mind = {}  # the memory behind minds that grow
 
@@ -84,14 +86,14 @@ class Sim:
             check_limit(
                 "rounds", min(self.env.rounds, np.inf if until is None else until), "The run"
             )
-        self._sweeping = batch and not forced_plain()
-        self.state.compiled = self._derive if self._sweeping else None
-        self.sweeps.refresh()
+        speed = asked_speed()
+        self._playing, self.state.speed = True, speed if batch else "plain"
+        self.sweeps.look_again(self.state)
         try:
             while (obs := self.observe(until, batch=batch)) is not None:
                 self.advance(obs)
         finally:
-            self._sweeping, self.state.compiled = False, None
+            self._playing, self.state.speed = False, speed
         return self
 
     def advance(self, obs: Observation) -> None:
@@ -115,7 +117,7 @@ class Sim:
                 self._replan()
             while self.turn is None:
                 if self.plan is not None:
-                    if not (self._waits and self._swept(self.plan)):
+                    if self._on_arrays or not (self._playing and self._looped(self.plan)):
                         self._open_turn(self.plan)
                 elif self.done or (until is not None and self.completed >= until):
                     return None
@@ -173,8 +175,7 @@ class Sim:
 
         self.turn = turn.state = None
         self.steered |= step.outside
-        for name, values in step.mind.items() if step.mind else ():
-            self.minds[name][turn.ids] = values
+        self._set_minds(turn.ids, step.mind or {})
         fast.check_in(state.arrays["_ledger"], state.arrays["_reward"], turn.ids, state.round)
         if len(state.arrays["_unread"]):
             posts.mark_read(state, turn.ids)
@@ -184,7 +185,7 @@ class Sim:
                 state.fail(turn.ids[reasons == reason], str(reason))
         if len(actors):
             state.batch = (turn.ids, turn.numbers) if self.batched else None
-            state.watched = {} if checks.thorough(state) else None
+            state.watched = {}
             env.transition(state, actors, step.actions, Rng(state, actors, "transition"))
             state.watched = None
             if (
@@ -248,30 +249,68 @@ class Sim:
         self.planned = self.state.turn + count
         if not count:
             self._close_stage()
-        elif not self._swept(plan):
+        else:
             self._batch(plan)
 
-    def _swept(self, plan: Turns) -> bool:
-        """Play what is left of the stage in the compiled loop, if that can be done."""
-        self._waits = False
-        if not self._sweeping or self.batched:
-            return False
-        if self.pending and any(event.conditional for event in self.pending):
-            return self.sweeps.refuse(self.state, "an event is waiting for its condition")
-        if self.watchers and any(getattr(w, "watches_steps", True) for w in self.watchers):
-            self._waits = True
-            return self.sweeps.refuse(self.state, "a record or a watcher looks at every turn")
-        moves = self.state.env.all_moves[self.state.stage_number]
-        if self.cursor and plan.numbers[plan.cuts[self.cursor]] % len(moves):
-            self._waits = True  # until the last move of this turn is made
-            return False
-        rest = turns.singly(plan, self.cursor) if self.cursor else plan
-        if swept := self.sweeps.play(self.state, self.minds, self.briefs, rest, self._grow_minds):
-            self._close_plan(plan)
-        return swept
+    def _is_watched(self) -> bool:
+        return any(getattr(watcher, "watches_steps", True) for watcher in self.watchers)
 
-    def _derive(self, state: State, name: str, rows: Array) -> Array | None:
-        return self.sweeps.derive(state, name, rows)
+    def _loop_for(self, plan: Turns, watched: bool = False) -> Stage | None:
+        return self.sweeps.loop_for(self.state, self.briefs, self.minds, plan, watched)
+
+    def _looped(self, plan: Turns) -> bool:
+        """Play on in the stage's own loop, if all of its rules are written for one agent."""
+        watched = bool(self.watchers) and self._is_watched()
+        if self.batched and not watched:  # it was batched for a watcher, who has seen enough
+            self._replan()
+            return True
+        if self.batched or (stage := self._loop_for(plan, watched)) is None:
+            return False
+        last = len(plan.cuts) - 1
+        if self.pending and any(event.conditional for event in self.pending):
+            self._set_turn(plan)
+            if self._fire_due():
+                return True
+            last = self.cursor + 1
+            self.sweeps.note(stage.name, "an event is waiting for its condition")
+            self.sweeps.slowly()
+        if watched:
+            self._watched_turn(stage, plan)
+        else:
+            self.cursor = stage.play_turns(plan, self.minds, (self.cursor, DECIDE, 0), last) - 1
+        self._close_turn()
+        return True
+
+    def _watched_turn(self, stage: Stage, plan: Turns) -> None:
+        """One turn of that loop in two halves, with the watchers told as in `step`."""
+        state, turn = self.state, self.cursor
+        if stage.singly:
+            self.sweeps.note(stage.name, "a record or a watcher looks at every turn")
+            self.sweeps.slowly()
+        self._set_turn(plan)
+        rows = plan.agents[plan.cuts.item(turn) : plan.cuts.item(turn + 1)]
+        before = {name: minds.unshared(values[rows]) for name, values in self.minds.items()}
+        stage.play_turns(plan, self.minds, (turn, DECIDE, 0), turn + 1)
+        places, given, actors, actions = stage.decided(turn)
+        if not len(places):
+            return
+        ids, numbers = plan.agents[places], plan.numbers[places]
+        mind = {name: values[ids] for name, values in self.minds.items()}
+        self._set_minds(rows, before)  # a checkpoint that is saved now stands before the decision
+        self.turn = seen = Turn(state, self.briefs[state.stage], ids, numbers)
+        seen.was_read = stage.reads_feeds(turn)
+        for watcher in self.watchers:
+            watcher.before_step(self, seen)
+        self.turn = seen.state = None
+        self._set_minds(ids, mind)
+        stage.play_turns(plan, self.minds, (turn, CHECK_IN, 0), turn + 1)
+        step = Step(ids, numbers, given, actors, actions, mind or None, False)
+        for watcher in self.watchers:
+            watcher.after_step(self, step)
+
+    def _set_minds(self, ids: Array, mind: Mapping[str, Any]) -> None:
+        for name, values in mind.items():
+            self.minds[name][ids] = values
 
     def _replan(self) -> None:
         """Cut what is left of the stage anew, after a change to the rules or to the batching."""
@@ -282,9 +321,16 @@ class Sim:
             self._batch(rest)
 
     def _batch(self, plan: Turns) -> None:
+        """Choose how the turns are played: in the stage's loop, or on arrays and then in batches."""
         state = self.state
-        self.batched = self.batching and len(plan) > 1 and not self.unbatched()
+        self._on_arrays = self._playing and self._loop_for(plan) is None
+        by_turn = (
+            self._on_arrays or not self._playing or (bool(self.watchers) and self._is_watched())
+        )
+        self.batched = by_turn and self.batching and len(plan) > 1 and not self.unbatched()
         self.plan = batching.levels(plan, state, self.briefs[state.stage]) if self.batched else plan
+        if self._on_arrays:
+            self.sweeps.on_arrays(self.plan)
 
     def unbatched(self) -> str:
         """Why the turns of this stage cannot run in batches; empty if they can."""
@@ -292,12 +338,16 @@ class Sim:
             return "an event is waiting for its condition"
         return batching.obstacle(self.state, self.briefs[self.state.stage])
 
+    def _set_turn(self, plan: Turns) -> None:
+        state, moves = self.state, self.state.env.all_moves[self.state.stage_number]
+        state.turn = plan.numbers.item(plan.cuts.item(self.cursor))
+        state.stage = moves[state.turn % len(moves)]
+
     def _open_turn(self, plan: Turns) -> None:
         state = self.state
         first, end = plan.cuts.item(self.cursor), plan.cuts.item(self.cursor + 1)
         ids, numbers = plan.agents[first:end], plan.numbers[first:end]
-        state.turn, moves = numbers.item(0), state.env.all_moves[state.stage_number]
-        state.stage = moves[state.turn % len(moves)]
+        self._set_turn(plan)
         if self.pending and self._fire_due():
             return  # the event may have changed the plan
         if plan.partners is not None:
@@ -323,6 +373,8 @@ class Sim:
         state.turn, state.stage = self.planned, state.env.all_moves[state.stage_number][0]
         if plan.partners is not None:
             state["_partner"] = -1
+        if self._playing:
+            self.sweeps.account(state)
         if state.stage in self._adaptive:
             self._schedule()
         else:
@@ -332,7 +384,7 @@ class Sim:
         state, self.plan = self.state, None
         state.end_stage()
         if "settle" in self._hooks:
-            state.watched = {} if checks.thorough(state) else None
+            state.watched = {}
             state.env.settle(state, Rng(state, state.everyone, "settle"))
             state.watched = None
         if len(state.arrays["posts.key"]):
@@ -371,7 +423,7 @@ class Sim:
         twin.minds = {name: values.copy() for name, values in self.minds.items()}
         twin.history, twin.pending, twin.fired = [*self.history], [*self.pending], [*self.fired]
         twin.interventions, twin._room = [*self.interventions], {}
-        twin.sweeps, twin._sweeping = Sweeps(), False
+        twin.sweeps, twin._playing = Executor(), False
         if changes:
             twin.intervene(Event(set=changes))
         return twin
@@ -429,7 +481,6 @@ class Sim:
         self._adaptive = {
             name for name, rule in env.schedulers.items() if AsScheduler(rule).adaptive
         }
-        self.sweeps, self.state.compiled = Sweeps(), self._derive if self._sweeping else None
         self._initial_mind, self._measure_minds = policy.initial, policy.measure
         self._hooks = set(filter(env.overrides, ("legal", "exposed", "reward", "settle", "done")))
         self._updates = [update for rule in env.all_rules if (update := AsRule(rule).update)]

@@ -17,6 +17,7 @@ from pomg.kernel.config.component import checked, code_of, parameters, parts, se
 from pomg.kernel.config.errors import PomgError, PomgWarning, unknown
 from pomg.kernel.config.spec import build, label
 from pomg.kernel.fast import Array
+from pomg.kernel.loop.each.rule import per_agent
 from pomg.kernel.rules.columns import BUILT_IN, Column, hidden, own, table_of
 from pomg.kernel.rules.families import (
     AsExposure,
@@ -27,7 +28,7 @@ from pomg.kernel.rules.families import (
     AsScenario,
     AsScheduler,
     facts_of,
-    warn_of_slips,
+    refuse_misspelled,
 )
 from pomg.kernel.rules.kinds import Number, Text
 from pomg.kernel.rules.reading import functions_in, mentioned, names_in, reached, read_from_scenario
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from pomg.kernel.rules.events import Event
 
 ONLY_AT_THE_START = {"n", "population", "prior", "persona", "relabeled", "space"}
+_DECLARATIONS = frozenset({*vars(Rules), *facts_of(AsScenario), "caps"})
 _NOBODY = Network.numbered(Graph.of(0))
 
 
@@ -214,7 +216,7 @@ def _missing(values: Array) -> Array:
 def check_rules(state: State) -> None:
     """Refuse, before any turn, a rule or policy that does not fit the scenario."""
     env = state.env
-    warn_of_slips(env, {*vars(Rules), *facts_of(AsScenario), "caps"})
+    refuse_misspelled(env, _DECLARATIONS)
     for components, family in [
         (env.schedulers, AsScheduler),
         (env.feeds, AsExposure),
@@ -223,7 +225,7 @@ def check_rules(state: State) -> None:
         (env.population, AsPopulation),
     ]:
         for part in parts(components):
-            warn_of_slips(part, facts_of(family))
+            refuse_misspelled(part, facts_of(family))
     for rule in [*env.schedulers.values(), *env.feeds.values()]:
         _check_arguments(rule, "state, ids, rng")
     _check_arguments(env.policy, "obs, mind, rng" if AsPolicy(env.policy).initial else "obs, rng")
@@ -267,8 +269,7 @@ def _check_reach(state: State) -> None:
 
 
 def _check_arguments(component: Any, arguments: str) -> None:
-    code = code_of(component)
-    if hasattr(code.__call__ if isinstance(code, type) else code, "each"):
+    if per_agent(component):
         return  # it has arguments of its own
     try:
         inspect.signature(component).bind(*arguments.split())

@@ -4,14 +4,13 @@ A class declares a fact as an attribute or a property, and a function with `@pom
 needs a base class, so the kernel reads through these views: `AsExposure(rule).hops`.
 """
 
-import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from pomg.kernel.config.component import code_of, parameters
-from pomg.kernel.config.errors import PomgError, PomgWarning
+from pomg.kernel.config.errors import PomgError
 from pomg.kernel.rules.columns import Column
 from pomg.kernel.rules.reading import names_in
 
@@ -76,6 +75,10 @@ class AsPolicy(AsPart):
 
     acts = Fact[Sequence[str]](())  # the actions that it takes
     initial = Fact[Hook](None)  # (obs, rng): a new mind
+    starts_alike = Fact[bool](False)  # every agent's first mind is the same
+    # (names of the mind's entries): the policies that it deals, by the prefix of their own entries.
+    # Its method `member(me, mind)` gives the position of one agent's.
+    members = Fact[Hook](None)
     measure = Fact[Hook](None)  # (mind): further outcomes
     respond = Fact[Hook](None)  # (obs, mind, rng): answers to an interview
     outside = Fact[bool](False)  # a person decides, so a record must keep the actions
@@ -130,14 +133,14 @@ def declared(component: Any, fact: str, default: Any = None) -> Any:
     return getattr(AsPart(component).part, fact, default)
 
 
-def warn_of_slips(component: Any, known: Collection[str]) -> None:
-    """Warn of an attribute that nothing reads, if its name is nearly that of a declaration."""
-    for slip in _slips(code_of(component), frozenset(known)):
-        warnings.warn(slip, PomgWarning, stacklevel=2)
+def refuse_misspelled(component: Any, known: frozenset[str]) -> None:
+    """Refuse an attribute that nothing reads, if its name is nearly that of a declaration."""
+    for cause in _misspelled(code_of(component), known):
+        raise PomgError(cause, "If it is meant, give it another name, or start it with _.")
 
 
 @cache
-def _slips(code: Any, known: frozenset[str]) -> list[str]:
+def _misspelled(code: Any, known: frozenset[str]) -> list[str]:
     owners = getattr(code, "__mro__", (code,))
     theirs = [o for o in owners if not (o.__module__ or "").startswith(("pomg.", "pettingzoo."))]
     members = {name: member for o in theirs for name, member in getattr(o, "__dict__", {}).items()}

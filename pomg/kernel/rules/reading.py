@@ -15,7 +15,6 @@ def functions_in(member: Any) -> Iterator[FunctionType]:
     """The functions behind a method, a property, a derived column or a wrapper."""
     if isinstance(member, FunctionType):
         yield member
-        yield from functions_in(getattr(vars(member).get("each"), "arrays", None))
     for name in _WRAPPED:
         if callable(inner := inspect.getattr_static(member, name, None)) or (
             isinstance(member, property | staticmethod | classmethod)

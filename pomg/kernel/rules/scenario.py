@@ -144,6 +144,22 @@ class Rules(Component):
             "Give it a method transition(self, state, ids, actions, rng).",
         )
 
+    def joint_transition(
+        self, state: "State", ids: Array, actions: Mapping[str, Any], rng: "Rng"
+    ) -> None:
+        """What it means that several agents act at once, on arrays, such as sharing a shortage.
+
+        Without it, a `transition` for one agent is applied to them one by one, in an order by lot.
+        """
+        raise NotImplementedError
+
+    def acts_jointly(self, transition: Any) -> bool:
+        """Whether a `joint_transition` goes with this transition, and not with an earlier one."""
+        for base in type(self).__mro__:
+            if "joint_transition" in vars(base):
+                return base is not Rules and getattr(base, "transition", None) is transition
+        return False
+
     def reward(self, state: "State", ids: Array, actions: Mapping[str, Any]) -> ArrayLike | None:
         """The actors' rewards, after the transition. `state.pay` rewards anyone else."""
         return None

@@ -1,6 +1,6 @@
 """Feeds: for each reader, a list of rows of some table."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 Span: TypeAlias = tuple[Array, Array, Array, Array]
 S = TypeVar("S", bound="Slots")
-_PIECE = 2**20  # slots
 _NOTHING: Mapping[str, Array] = MappingProxyType({})
 
 
@@ -148,6 +147,13 @@ class Slots:
             *fast.top(self._cuts(), first, second, min(max(int(k), 0), 2**62), ranked)
         )
 
+    def span(self, flat: bool = False) -> Span:
+        """Where its rows are. If `flat`, they are numbered as its values for each slot are."""
+        if not flat:
+            return self._span
+        cuts = self._cuts()
+        return cuts[:-1], cuts[1:], np.arange(len(self)), self._rows()
+
     def _column(self, name: str) -> str:
         return full_name(self.table, name)
 
@@ -274,22 +280,9 @@ class Feed(Slots):
         altered = {name: self._values(np.asarray(values)) for name, values in columns.items()}
         return Feed(self._state, self._ids, self._span, self.table, {**self._altered, **altered})
 
-    def in_pieces(self, choose: Callable[["Feed", Array], "Feed"]) -> "Feed":
-        """What `choose(feed, ids)` keeps, asked of a few readers at a time to spare memory."""
-        cuts = self._cuts()
-        if cuts[-1] <= _PIECE or self._altered:
-            return choose(self, self._ids)
-        starts, stops, index, items = self._span
-        firsts = np.unique(np.searchsorted(cuts, np.arange(0, cuts[-1], _PIECE), "right") - 1)
-        kept = [
-            choose(Feed(self._state, ids, (starts, stops, at, items), self.table), ids)
-            for ids, at in zip(*(np.split(x, firsts[1:]) for x in (self._ids, index)), strict=True)
-        ]
-        counts, rows = (
-            np.concatenate([f.count for f in kept]),
-            np.concatenate([f.rows for f in kept]),
-        )
-        return Feed.of(self._state, self._ids, counts, rows, self.table)
+    def selected(self, cuts: Array, positions: Array) -> "Feed":
+        """Only these flat positions, of which reader i has those from `cuts[i]` on."""
+        return self._select(cuts, positions)
 
     def then(self, other: "Feed") -> "Feed":
         """For each reader, this feed's slots and then those of `other` that it lacks."""

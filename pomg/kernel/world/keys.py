@@ -47,3 +47,11 @@ def rank_among_equals(values: Array) -> Array:
     rank = np.empty(len(values), np.int64)
     rank[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
     return rank
+
+
+def group_numbers(values: Array) -> Array:
+    """A number for each distinct value, and -1 for NaN and for empty text."""
+    groups = np.unique(values, return_inverse=True, axis=0 if values.ndim > 1 else None)[1]
+    if values.dtype == object:
+        return np.where(values == "", -1, groups)
+    return np.where(np.isnan(values).any(axis=tuple(range(1, values.ndim))), -1, groups)

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from pomg.kernel.world.state import State
 
 Radius = float | str | None  # a number, the name of a column or a parameter, or the space's own
+BAD_POINT = (
+    "A place to move to is not finite, or lies between the cells of a grid.",
+    "Round x and y, and look for a division by zero.",
+)
 
 
 def space_of(state: "State", deed: str = "This", grid: bool = False) -> Grid | Plane:
@@ -132,10 +136,7 @@ def move(state: "State", ids: ArrayLike, to: ArrayLike, y: ArrayLike | None) -> 
 def check_point(space: Grid | Plane, x: Any, y: Any) -> None:
     whole = isinstance(space, Plane) or (np.all(x == np.floor(x)) and np.all(y == np.floor(y)))
     if not (whole and np.isfinite(x + y).all()):
-        raise PomgError(
-            "A place to move to is not finite, or lies between the cells of a grid.",
-            "Round x and y, and look for a division by zero.",
-        )
+        raise PomgError(*BAD_POINT)
 
 
 def rows_in(state: "State", ids: ArrayLike) -> Array:

@@ -11,9 +11,8 @@ A plane is cut into cells too, as an index. All of it is arrays of the state:
 from typing import Any
 
 import numpy as np
-from numba import njit
 
-from pomg.kernel.fast import Array, U, compiled
+from pomg.kernel.fast import Array, U, compiled, inlined
 from pomg.kernel.rules.spaces import Grid, Plane
 
 WIDTH, HEIGHT, TORUS, CAPACITY, COLUMNS, ROWS, FREE, CONTINUOUS = range(8)
@@ -22,8 +21,6 @@ CELL, NEXT, PREVIOUS = range(3)
 SQUARE, DIAMOND, CROSS, CIRCLE = range(4)
 MOVED, OFF_THE_EDGE, FULL = range(3)
 REASONS = ("", "that is off the edge", "that cell is full")
-
-inlined = njit(cache=True, error_model="numpy", forceinline=True)
 
 
 def empty(space: Grid | Plane, n: int) -> dict[str, Array]:
@@ -129,9 +126,11 @@ def beside(
     luck: int,
 ) -> None:
     """Place a newborn where it was born; if that cell is full, in the free one that luck gives."""
-    place[row] = -1
+    place[row, CELL] = place[row, NEXT] = place[row, PREVIOUS] = -1
     if move(space, cells, crowd, place, xs, ys, row, float(xs[row]), float(ys[row])) != MOVED:
-        y, x = divmod(free_cell(space, cells, (luck >> U(11)) * 2.0**-53), int(space[COLUMNS]))
+        y, x = divmod(
+            free_cell(space, cells, np.int64(U(luck) >> U(11)) * 2.0**-53), int(space[COLUMNS])
+        )
         move(space, cells, crowd, place, xs, ys, row, float(x), float(y))
 
 

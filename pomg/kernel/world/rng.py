@@ -31,6 +31,11 @@ class Rng:
     def __init__(self, state: "State", ids: Array, scope: str) -> None:
         self._state, self._ids, self._scope = state, ids, scope
 
+    @property
+    def scope(self) -> str:
+        """What these draws are for, such as "policy"."""
+        return self._scope
+
     def uniform(
         self,
         name: str,

@@ -1,7 +1,8 @@
 """Everything in the world that evolves, as arrays."""
 
+import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,15 +18,23 @@ from pomg.kernel.rules.kinds import shaped
 from pomg.kernel.world import moving, places, posts
 from pomg.kernel.world.feed import Feed
 from pomg.kernel.world.initial import declarations, initialize
-from pomg.kernel.world.keys import keyed, keys_of, name_key, rank_among_equals, texts
+from pomg.kernel.world.keys import group_numbers, keyed, keys_of, name_key, rank_among_equals, texts
 from pomg.kernel.world.moving import Radius
 from pomg.kernel.world.network import Graph, Network
 from pomg.kernel.world.rng import Rng, as_rows
-from pomg.kernel.world.ties import Ties, isolate
+from pomg.kernel.world.ties import DIRECTED, Ties, isolate
 from pomg.kernel.world.watched import check_whole, watch
 
 if TYPE_CHECKING:
     from pomg.kernel.adapters.env import Env
+
+
+def asked_speed() -> str:
+    """Whether rules for one agent are "plain" Python, "compiled" at once, or when that pays."""
+    for variable, speed in ("POMG_PLAIN", "plain"), ("POMG_COMPILE", "compiled"):
+        if os.environ.get(variable, "") not in ("", "0"):
+            return speed
+    return "when it pays"
 
 
 class State:
@@ -54,7 +63,7 @@ class State:
         self.reasons = [""]  # why actions failed; the ledger holds positions in this list
         self.failures: dict[str, int] = {}
         self.invalid = 0  # how many of those were decisions that were invalid, or never came
-        self.strict = False  # whether a fault in the scenario's code stops the run
+        self.strict = True  # whether a fault in the scenario's code stops the run
         self.watched: dict[str, Array] | None = (
             None  # the columns handed out, while they are watched
         )
@@ -62,8 +71,8 @@ class State:
         self.drew = False  # whether chance has played any part
         self.departed = 0
         self.aimed: dict[str, str] = {}  # the table that each action of the turn points into
-        # While a run plays at full speed, a quicker way to some derived columns.
-        self.compiled: Callable[[State, str, Array], Array | None] | None = None
+        self.engine: Any = None  # these arrays as rules for one agent use them: see each/run.py
+        self.speed = asked_speed()
         self.acting: Array | None = None  # the rows of the open turn, which need no checking
         self.batch: tuple[Array, Array] | None = None  # actors and turns, while batched turns run
         self._room: dict[str, Array] = {}
@@ -103,7 +112,7 @@ class State:
         vars(twin).update(vars(self))
         twin.arrays = {name: values.copy() for name, values in self.arrays.items()}
         twin.columns, twin.reasons = dict(self.columns), list(self.reasons)
-        twin.aimed, twin.compiled = dict(self.aimed), None
+        twin.aimed, twin.engine = dict(self.aimed), None
         twin.watched, twin._left = None, [*self._left]
         twin._ties = self._ties and self._ties.copy()
         twin.failures, twin._room, twin._rows = dict(self.failures), {}, {}
@@ -112,11 +121,12 @@ class State:
     def forget(self) -> None:
         """Drop all that was worked out from the arrays, which have been replaced."""
         self._room, self._rows, self._living, self._listed = {}, {}, np.zeros(0, np.int64), 0
+        self.engine = None
 
     def __getstate__(self) -> dict[str, Any]:
         # A derived column's function has no name to be found by, so it is declared anew.
         columns = {name: replace(c, derive=None) for name, c in self.columns.items()}
-        return {**vars(self), "columns": columns, "_room": {}, "compiled": None}
+        return {**vars(self), "columns": columns, "_room": {}, "engine": None}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         vars(self).update(saved)
@@ -163,8 +173,6 @@ class State:
             raise unknown("column", name, self.columns)
         if len(rows) > self.size(table_of(name)):
             return self[name][rows]
-        if self.compiled and (found := self.compiled(self, name, rows)) is not None:
-            return found
         kind = self.columns[name].kind
         return shaped(kind, derive(self.env, self, rows), len(rows), f"Column {name!r}").copy()
 
@@ -208,6 +216,10 @@ class State:
     def graph(self, graph: Graph) -> None:
         self._graph, self._ties = graph, None
         self.revision += 1
+
+    @property
+    def directed(self) -> bool:
+        return bool(self.ties().facts[DIRECTED]) if self._graph is None else self._graph.directed
 
     @property
     def retied(self) -> bool:
@@ -291,6 +303,21 @@ class State:
     ) -> Feed:
         """For each of `ids`, the cells within `radius`; with `free`, only those that have room."""
         return moving.around(self, ids, radius, shape, free, own)
+
+    def others(self, ids: Array) -> Feed:
+        """For each of `ids`, all other agents, from the next one on and round again."""
+        everyone = self.everyone  # twice over, so that all readers share one list
+        here = np.searchsorted(everyone, ids)
+        return Feed.ranges(self, ids, here + 1, here + len(everyone), np.tile(everyone, 2))
+
+    def alike(self, ids: Array, column: str) -> Feed:
+        """The same, for those with the reader's value of `column`. A missing one is like none."""
+        everyone = self.everyone
+        group, here = group_numbers(self.read(column, everyone)), np.searchsorted(everyone, ids)
+        twice = np.tile(group, 2).argsort(kind="stable")
+        first = twice.argsort()[here] + 1
+        others = np.where(group[here] < 0, 0, np.bincount(group + 1)[group[here] + 1] - 1)
+        return Feed.ranges(self, ids, first, first + others, np.tile(everyone, 2)[twice])
 
     def partners(self, ids: Array) -> Feed:
         """For each of `ids`, whom the scheduler has paired it with in this turn, if anyone."""
@@ -381,7 +408,7 @@ class State:
 
     def create(self, table: str, count: int, **columns: ArrayLike) -> Array:
         """Add rows to a table of the scenario's own, such as items, and return them."""
-        self._not_batched("creates rows")
+        self.refuse_in_batch("creates rows")
         if f"{table}.x" in self.fixed:
             raise PomgError("The grid makes the cells.", "Give your own table another name.")
         numbers = np.arange(self.size(table), self.size(table) + count, dtype=np.uint64)
@@ -413,6 +440,11 @@ class State:
             self._repoint(name, room[: len(old)])
         return room
 
+    def memory(self, name: str) -> Array:
+        """An array with whatever spare room lies behind it."""
+        values, room = self.arrays[name], self._room.get(name)
+        return room if room is not None and values.base is room else values
+
     def resize(self, name: str, size: int) -> Array:
         return self._repoint(name, self.reserve(name, size)[:size])
 
@@ -432,7 +464,7 @@ class State:
 
         The last place in a cell goes by lottery. A move off the edge, or to a full cell, fails.
         """
-        self._not_batched("moves agents")
+        self.refuse_in_batch("moves agents")
         return moving.move(self, ids, to, y)
 
     def link(self, a: ArrayLike, b: ArrayLike) -> None:
@@ -451,7 +483,7 @@ class State:
         return self._change_ties(a, old, new)
 
     def _change_ties(self, a: ArrayLike, old: ArrayLike | None, new: ArrayLike | None) -> Array:
-        self._not_batched("changes ties")
+        self.refuse_in_batch("changes ties")
         ends = np.broadcast_arrays(*(as_rows([-1] if x is None else x) for x in (a, old, new)))
         done = np.ones(len(ends[0]), bool)
         for rows, given in zip(ends, (a, old, new), strict=True):
@@ -467,7 +499,7 @@ class State:
         They start as `initial` says, except for `columns`, and act from the next stage on. In a
         space, they start where their parents are, or else at a random place with room.
         """
-        self._not_batched("adds agents")
+        self.refuse_in_batch("adds agents")
         rows = as_rows(parents)
         check_limit("agents", self.size() - self.departed + len(rows), "The run")
         names: dict[str, None] = {}
@@ -492,17 +524,6 @@ class State:
             moving.place(self, born, rows)
         return born
 
-    def hatch(self, parent: int, key: int) -> int:
-        """Add a copy of an agent, as a rule for one agent does, and return its row."""
-        self._not_batched("adds agents")
-        check_limit("agents", (child := self.size()) + 1 - self.departed, "The run")
-        self.ties(changing=True).make_room(child + 1)
-        ours = self._kernel_columns(texts([f"{key:016x}"]), np.array([key], np.uint64), self.round)
-        self._extend({name: self.arrays[name][[parent]] for name in self.per_agent} | ours)
-        if self.fixed:
-            places.beside(*moving.index(self), child, self.arrays["_luck"][child])
-        return child
-
     @property
     def per_agent(self) -> list[str]:
         """The arrays that have a row for each agent."""
@@ -511,7 +532,7 @@ class State:
 
     def leave(self, ids: ArrayLike) -> None:
         """Remove agents for good. They lose their ties and their places, and keep their rows."""
-        self._not_batched("removes agents")
+        self.refuse_in_batch("removes agents")
         rows, present = as_rows(ids), self.arrays["present"]
         for row in rows[rows >= 0].tolist():
             if present[row]:
@@ -520,7 +541,7 @@ class State:
                 if self.fixed:
                     places.lift(*moving.index(self)[:4], row)
 
-    def _not_batched(self, deed: str) -> None:
+    def refuse_in_batch(self, deed: str) -> None:
         if self.batch is not None:
             raise PomgError(
                 f"{type(self.env).__name__} {deed} in transition(), but declares `reads` and "

@@ -73,13 +73,22 @@ class Ties:
 @compiled
 def find(lists: Array, pool: Array, which: int, value: int) -> int:
     """Where in the pool a list has this value; -1 if it has not."""
-    low, high = lists[which, START], lists[which, STOP]
+    return search(pool, lists[which, START], lists[which, STOP], value)
+
+
+@compiled
+def search(pool: Array, start: int, stop: int, value: int) -> int:
+    at = bisect(pool, start, stop, value)
+    return at if at < stop and pool[at] == value else -1
+
+
+@compiled
+def bisect(pool: Array, low: int, high: int, value: int) -> int:
+    """The first position in a sorted stretch whose value is not less than this one."""
     while low < high:
-        middle = (low + high) // 2
-        if pool[middle] == value:
-            return middle
+        middle = (low + high) >> 1
         low, high = (middle + 1, high) if pool[middle] < value else (low, middle)
-    return -1
+    return low
 
 
 @compiled
@@ -167,16 +176,16 @@ def _change_all(
 
 
 @compiled
-def grouped(values: Array, low: int, count: int, pool: Array) -> tuple[Array, Array]:
-    """The `lists` and `facts` in which each value from `low` on is tied to those who hold it."""
+def grouped(groups: Array, count: int, pool: Array) -> tuple[Array, Array]:
+    """The `lists` and `facts` in which each of `count` groups is tied to its members. -1 is none."""
     lists, top = np.zeros((2 * count, 3), np.int64), 0
-    for value in values:
-        lists[2 * (value - low), END] += 2  # with room to double
-    for group in range(0, 2 * count, 2):
-        lists[group, START] = lists[group, STOP] = top
-        top += lists[group, END]
-        lists[group, END] = top
-    for row, value in enumerate(values):
-        pool[lists[2 * (value - low), STOP]] = row
-        lists[2 * (value - low), STOP] += 1
+    for group in groups[groups >= 0]:
+        lists[2 * group, END] += 2  # with room to double
+    for which in range(0, 2 * count, 2):
+        lists[which, START] = lists[which, STOP] = top
+        top += lists[which, END]
+        lists[which, END] = top
+    for row in np.flatnonzero(groups >= 0):
+        pool[lists[2 * groups[row], STOP]] = row
+        lists[2 * groups[row], STOP] += 1
     return lists, np.array([top, 0])

@@ -1,7 +1,11 @@
-"""Rules that are written for one agent.
+"""Rules that are written for one agent, and the one engine that plays them.
 
-part.py                         the decorator, which makes such a rule a part like any other
-plain.py, views.py              as plain Python, inside the kernel's ordinary turns
-sweep.py, rules.py, runner.py   a whole stage in one compiled loop, on a run's arrays
-source.py, compiler/, native/   writing that loop, and what it calls
+part.py, rule.py       the decorator, and telling such a rule from one on arrays
+stage.py, steps.py     the stage loop, and the steps that it is made of
+kernels.py             one rule over a turn whose other parts work on arrays
+world.py, feeds.py     the methods of `world`, of a feed and of `rng`
+fields.py, vectors.py  columns as attributes; actions.py and views.py for the other arguments
+run.py, tables.py      a run's arrays; indexes.py and mail.py for what is looked up in them
+task.py, executor.py   choosing between CPython and machine code
+compiler/              which reads all of the above as it reads a rule: see marks.py
 """

@@ -1,29 +1,20 @@
 """`@pomg.each`: a rule for one agent, which the kernel can call as it calls a rule on arrays."""
 
 import inspect
-import os
 from collections.abc import Callable, Mapping
 from functools import partial, wraps
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from pomg.kernel.config.errors import PomgError
+from pomg.kernel.config.limits import check_limit
 from pomg.kernel.fast import Array
-from pomg.kernel.loop.each import plain, source
-from pomg.kernel.loop.observation import Observation, Turn
+from pomg.kernel.loop.each import kernels, source
+from pomg.kernel.loop.each.rule import Each, Rule
+from pomg.kernel.loop.observation import Observation
 from pomg.kernel.world.rng import Rng
 from pomg.kernel.world.state import State
-
-
-class Each(NamedTuple):
-    """What `each` notes on a rule, as its attribute `each`."""
-
-    function: Any
-    arrays: Callable[..., Any] | None
-    when: Callable[..., bool] | None
-    contested: bool
-    source: source.Kept
 
 
 def each(
@@ -31,11 +22,9 @@ def each(
     /,
     *,
     mind: Mapping[str, Any] | None = None,
-    arrays: Callable[..., Any] | None = None,
-    when: Callable[..., bool] | None = None,
-    contested: bool = False,
+    broadcasts: bool = False,
 ) -> Any:
-    """Mark a rule as written for one agent. A stage of such rules is compiled into one loop.
+    """Mark a rule as written for one agent. A stage of such rules is played in one loop.
 
         a policy                (me, feed, rng); before `rng` also `mind`, `world`, or other feeds
         an exposure rule        (world, me, rng), or (world, me, feed, rng) to choose within reach
@@ -46,56 +35,47 @@ def each(
     Args:
         function: The rule.
         mind: For a policy that is a function, the first value of each entry of its mind.
-        arrays: The same rule on arrays. It is used wherever the stage is not compiled.
-        when: With `arrays`, `when(self, state)` says whether the rule for one agent fits at all.
-        contested: With `arrays`, that one also settles every turn of several agents.
+        broadcasts: For an exposure rule, that it also works as it stands on `(state, ids, rng)`,
+            as `return world.neighbors(me)` does. Its feed on arrays then needs no copy.
     """
     if function is None:
-        return partial(each, mind=mind, arrays=arrays, when=when, contested=contested)
+        return partial(each, mind=mind, broadcasts=broadcasts)
     if not inspect.isfunction(function):
-        raise PomgError(
-            f"@pomg.each got {function!r}.", "Put it right above a def, below all else."
-        )
+        raise PomgError(f"@pomg.each got {function!r}.", "Put it right above a def.")
 
     @wraps(function)
     def rule(*given: Any, **settings: Any) -> Any:
-        return _call(noted, given, settings)
+        return _call(rule, noted, given, settings)
 
-    noted = vars(rule)["each"] = Each(function, arrays, when, contested, source.Kept(function))
+    noted = vars(rule)["each"] = Each(function, broadcasts, source.Kept(function))
     if mind is not None:
-        vars(rule)["initial"] = partial(_first_mind, dict(mind))
+        vars(rule).update(initial=partial(_first_mind, dict(mind)), starts_alike=True)
     return rule
 
 
 def _first_mind(mind: Mapping[str, Any], obs: Observation, rng: Rng) -> dict[str, Array]:
-    return {
-        name: np.repeat(np.array(first)[None], len(obs), axis=0) for name, first in mind.items()
-    }
+    firsts = {name: np.array(first) for name, first in mind.items()}
+    check_limit("cells", len(obs) * sum(first.size for first in firsts.values()), "The mind")
+    return {name: np.repeat(first[None], len(obs), axis=0) for name, first in firsts.items()}
 
 
-def forced_plain() -> bool:
-    """Whether POMG_PLAIN asks for plain Python, in which breakpoints and `print` work."""
-    return os.environ.get("POMG_PLAIN", "") not in ("", "0")
-
-
-def _call(rule: Each, given: tuple[Any, ...], settings: dict[str, Any]) -> Any:
+def _call(marked: Any, noted: Each, given: tuple[Any, ...], settings: dict[str, Any]) -> Any:
     at = 0 if given and isinstance(given[0], State | Observation) else 1
     if len(given) <= at or not isinstance(first := given[at], State | Observation):
-        return rule.function(*given, **settings)  # called by another rule for one agent
-    state = Turn.of(first).live() if isinstance(first, Observation) else first
-    if rule.arrays is not None and (
-        not forced_plain()
-        or (rule.contested and len(given[at + 1]) > 1)
-        or (rule.when is not None and not rule.when(given[0], state))
-    ):
-        return rule.arrays(*given, **settings)
-    owner, rest = given[:at], given[at + 1 :]
-    function = partial(rule.function, *owner, **settings)
-    with np.errstate(divide="raise", invalid="raise"):
-        if isinstance(first, Observation):
-            return plain.decide(function, first, *rest)
-        if len(rest) == 3:
-            return plain.transition(function, state, *rest)
-        if isinstance(rest[-1], Rng):
-            return plain.expose(function, state, owner, *rest)
-        return plain.ask(function, state, *rest)
+        return noted.function(*given, **settings)  # called by another rule for one agent
+    rule, rest = Rule.of(noted, given[:at], settings), given[at + 1 :]
+    owner = given[0] if at else None
+    if isinstance(first, Observation):
+        return kernels.decide(rule, first, rest[0] if len(rest) > 1 else None, rest[-1])
+    if len(rest) == 3:
+        if len(rest[0]) > 1 and owner is not None and owner.acts_jointly(marked):
+            return owner.joint_transition(first, *rest)
+        return kernels.transition(rule, first, *rest)
+    if isinstance(rest[-1], Rng):
+        return kernels.expose(rule, owner, first, *rest)
+    if len(rest) == 2:
+        return kernels.reward(rule, first, *rest)
+    for name, column in first.columns.items():
+        if column.derive is marked:
+            return kernels.derive(rule, first, np.asarray(rest[0]), name)
+    return kernels.legal(rule, first, *rest)

@@ -1,7 +1,6 @@
 """The source of a function, if it is the source of the very code that is loaded."""
 
 import ast
-import copy
 import dis
 import linecache
 from bisect import bisect_left
@@ -82,12 +81,16 @@ def place(file: str, line: int) -> str:
 
 def definition(function: FunctionType) -> ast.FunctionDef | None:
     """Its syntax tree; None if it has no source, or that was edited after it was loaded."""
-    code = function.__code__
-    for text in _texts(code.co_filename):
+    return _definition(function.__code__, function.__code__.co_filename)
+
+
+@lru_cache(maxsize=4096)
+def _definition(code: CodeType, file: str) -> ast.FunctionDef | None:
+    for text in _texts(file):
         trees, codes = _parsed(text)
         key = code.co_name, code.co_firstlineno
         if key in trees and key in codes and _steps(codes[key]) == _steps(code):
-            return copy.deepcopy(trees[key])
+            return trees[key]
     return None
 
 

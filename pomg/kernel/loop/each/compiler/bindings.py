@@ -1,114 +1,213 @@
-"""What compiled rules take from outside their code: columns, parameters, globals and reasons.
+"""What compiled code takes from outside: numbers and arrays, and all that it builds in.
 
-Numbers go through the frame, so that a new value needs no new code. All else is built in, and a
-program is used again only while its `Bindings` still hold.
+Numbers and arrays go through the frame, so that a new value needs no new code. For whatever else
+the code depends on there is a guard, and a program serves another run only if its guards hold.
 """
 
-import enum
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from types import FunctionType
+import operator
+from collections.abc import Callable
+from keyword import iskeyword
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pomg.kernel.loop.each.native import frame as at
+from pomg.kernel.config.component import Component
+from pomg.kernel.loop.each.compiler.flow import Flow, Hints, real
+from pomg.kernel.loop.each.compiler.values import (
+    FLOAT,
+    INT,
+    UNSIGNED,
+    Const,
+    Memory,
+    Refusal,
+    Scalar,
+    Value,
+    literal,
+)
+from pomg.kernel.loop.each.run import Run
+from pomg.kernel.loop.each.tables import Stored, Table
+from pomg.kernel.rules.labels import Option
+
+# The first words of the frame. The parameters follow them.
+(TURN, PHASE, STEP, STEPS_LEFT, COUNTED_FROM, RESULT) = range(6)
+(ARENA, ARENA_END, JOURNAL, JOURNAL_END, JOURNAL_TOP, PARAMETERS) = range(6, 12)
+
+ENGINE = "pomg.kernel."
+_SIMPLE = (bool, str, type(None))
+_NUMBERS = {
+    int: INT,
+    float: FLOAT,
+    np.int64: Scalar("int", True),
+    np.float64: Scalar("float", True),
+}
+_DTYPES = ("f8", "f4", "i8", "i4", "u8", "u1", "b1")
 
 
-class Refusal(Exception):
-    """A reason why a stage cannot be compiled, perhaps with the file and line that is the cause."""
-
-    def __init__(self, why: str, site: tuple[str, int] | None = None) -> None:
-        super().__init__(why)
-        self.why, self.site = why, site
+class Parameter(NamedTuple):
+    slot: int
+    form: Any  # what must be the same of each value: see `form_of`
+    name: str  # of an array
 
 
-class Known(NamedTuple):
-    """A value that is known before the loop runs, and how to find it anew from a run's parts."""
-
-    value: Any
-    find: Callable[[Sequence[Any]], Any] | None = None  # None for what is written in the code
-
-    def then(self, step: Callable[[Any], Any]) -> "Known":
-        find = self.find
-        return Known(step(self.value), find and (lambda parts: step(find(parts))))
+class Guard(NamedTuple):
+    expected: Any
+    volatile: bool
 
 
-def form(value: Any) -> tuple[str, tuple[int, ...]] | None:
-    """The dtype and shape in which the frame holds a value; None if it holds no such thing."""
-    if isinstance(value, np.ndarray) and value.ndim and value.dtype.str[1:] in ("f8", "i8", "b1"):
-        return value.dtype.str[1:], value.shape
-    if isinstance(value, bool | np.bool_):
-        return "b1", ()
-    if isinstance(value, int | np.integer) and not isinstance(value, enum.Flag):
-        return ("i8", ()) if -(2**63) <= value < 2**63 else None
-    return ("f8", ()) if isinstance(value, float) else None
+def form_of(value: Any) -> Any:
+    if isinstance(value, memoryview):
+        value = value.obj
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.ndim, value.shape[1:], value.flags.c_contiguous
+    return type(value), type(value) is not int or -(2**63) <= value < 2**63
 
 
-def _mark(value: Any) -> Any:
-    """What must stay the same of a value that is built into the code."""
-    if isinstance(value, list | tuple):
-        return tuple(map(_mark, value))
-    value = getattr(value, "__func__", value)
-    if isinstance(value, FunctionType):  # a notebook's autoreload edits functions in place
-        return value, value.__code__, _mark(value.__defaults__)
-    return type(value), id(value) if isinstance(value, np.ndarray) else value
+def mark(value: Any) -> Any:
+    """What is compared of a guarded value. Equal is not enough: 1 equals True."""
+    if isinstance(value, Option):
+        return value.labels, int(value)
+    if isinstance(value, tuple):
+        return type(value), *map(mark, value)
+    return type(value), repr(value) if type(value) is float else value
 
 
-@dataclass
-class Bindings:
-    """The slots that a program has in the frame, after the kernel's own."""
+def _raises(find: Callable[[], Any]) -> bool:
+    try:
+        find()
+    except Exception:
+        return True
+    return False
 
-    size: int = at.OWN
-    columns: dict[str, int] = field(default_factory=dict)  # "mind/NAME" for an entry of the mind
-    tables: dict[str, int] = field(default_factory=dict)  # all rows: their address, and their count
-    groups: dict[str, int] = field(default_factory=dict)  # agents by their value of a column
-    numbers: list[tuple[int, Known]] = field(default_factory=list)
-    reasons: list[tuple[int, Known]] = field(default_factory=list)
-    fixed: list[tuple[Known, Any]] = field(default_factory=list)
-    deeds: set[str] = field(default_factory=set)  # the methods of the world that are used
-    created: list[str] = field(default_factory=list)  # the tables that get rows
 
-    def take(self, count: int = 1) -> int:
-        self.size += count
-        return self.size - count
+class Bindings(Flow):
+    def __init__(self, hints: Hints) -> None:
+        super().__init__(hints)
+        self.parameters: dict[str, Parameter] = {}  # by their paths
+        self.guards: dict[str, Guard] = {}
+        self.names: dict[str, Any] = {"mark": mark, "raises": _raises}  # that paths may use
+        self.slots = PARAMETERS
+        self._loaded: dict[str, tuple[str, ...]] = {}
+        self._paths: dict[int, Const] = {}  # the first path to each of the engine's shared objects
 
-    def slot(self, slots: dict[str, int], name: str, count: int = 1) -> int:
-        if name not in slots:
-            slots[name] = self.take(count)
-        return slots[name]
+    def known(self, const: Const) -> Any:
+        if const.path is not None:
+            self.guards[f"mark({const.path})"] = Guard(mark(const.value), const.volatile)
+        return const.value
 
-    def column(self, name: str) -> int:
-        return self.slot(self.columns, name)
+    def word(self, slot: int) -> str:
+        """A word of the frame, as it was when the loop was entered."""
+        address = self.op(f"getelementptr i64, i64* %frame, i64 {slot}", self.entry)
+        return self.op(f"load i64, i64* {address}", self.entry)
 
-    def number(self, known: Known) -> int:
-        self.numbers.append((slot := self.take(), known))
-        return slot
+    def code_of(self, const: Const) -> str:
+        if const.path is not None:
+            return const.path
+        if type(const.value) in (*_SIMPLE, int):
+            return f"({const.value!r})" if type(const.value) is int else repr(const.value)
+        for name, value in self.names.items():
+            if value is const.value:
+                return name
+        name = f"k{len(self.names)}"
+        self.names[name] = const.value
+        return name
 
-    def reason(self, *reasons: Known) -> int:
-        slots = [self.take(2) for _ in reasons]
-        self.reasons += zip(slots, reasons, strict=True)
-        return slots[0]
-
-    def fix(self, known: Known) -> Any:
-        """The value, which from now on must stay as it is."""
-        if known.find is not None:
-            self.fixed.append((known, _mark(known.value)))
-        return known.value
-
-    def values(self, parts: Sequence[Any]) -> list[Any] | None:
-        """The numbers of a run with these parts; None if it needs other code."""
+    def find(self, function: Callable[..., Any], *given: Const, code: str = "") -> Const:
+        """Work something out from constants. `code` writes it, if that is not as a call."""
+        path, volatile = None, any(const.volatile for const in given)
+        if any(const.path for const in given):
+            codes = [self.code_of(const) for const in given]
+            call = f"{self.code_of(literal(function).type)}({', '.join(codes)})" if not code else ""
+            path = call or code.format(*codes)
         try:
-            if any(_mark(known.find(parts)) != mark for known, mark in self.fixed):  # type: ignore[misc]
-                return None
-            found = [now(known, parts) for _, known in self.numbers]
-        except (AttributeError, LookupError, TypeError, ValueError):
-            return None
-        same = all(
-            form(new) == form(old.value) for new, (_, old) in zip(found, self.numbers, strict=True)
-        )
-        return found if same else None
+            value = function(*(const.value for const in given))
+        except Exception:
+            if path:
+                self.guards[f"raises(lambda: {path})"] = Guard(True, volatile)
+            self.leave()
+        return Const(value, path, None, volatile) if path else literal(value).type
 
+    def fold(self, function: Callable[..., Any], *given: Const, code: str = "") -> Value:
+        return self.lift(self.find(function, *given, code=code))
 
-def now(known: Known, parts: Sequence[Any]) -> Any:
-    return known.find(parts) if known.find else known.value
+    def fixed(self, function: Callable[..., Any], *given: Const, code: str = "") -> Any:
+        """The same, for a result that is built into the code."""
+        return self.known(self.find(function, *given, code=code))
+
+    def member(self, owner: Const, name: str) -> Const:
+        spelled = f"{{}}.{name}" if name.isidentifier() and not iskeyword(name) else ""
+        if not spelled:
+            return self.find(getattr, owner, literal(name).type)
+        found = self.find(operator.attrgetter(name), owner, code=spelled)
+        if isinstance(owner.value, ModuleType) and self.is_library(owner.value.__name__):
+            self.known(owner)
+            return literal(found.value).type
+        frozen = isinstance(owner.value, Component) or type(owner.value).__module__[:5] == "pomg."
+        if found.path is None and not frozen and not isinstance(owner.value, (type, tuple)):
+            return Const(found.value, f"{self.code_of(owner)}.{name}", None, True)
+        return found if frozen or not found.path else Const(found.value, found.path, None, True)
+
+    def entry_of(self, owner: Const, key: Const) -> Const:
+        if key.path is not None and isinstance(key.value, (*_SIMPLE, Option)):
+            key = literal(self.known(key)).type
+        return self.find(operator.getitem, owner, key, code="{}[{}]")
+
+    @staticmethod
+    def is_library(module: str) -> bool:
+        """Whether a module's globals are taken never to change."""
+        return module.partition(".")[0] in ("pomg", "math", "numpy", "builtins")
+
+    def lift(self, const: Const) -> Value:
+        """A constant as a value. A number or an array becomes a parameter."""
+        value = const.value
+        if isinstance(value, np.uint64) and const.path is None:
+            return Value(UNSIGNED, str(value.astype(np.int64)))
+        if isinstance(value, np.ndarray | memoryview):
+            owner = "engine" if isinstance(value, memoryview) else "user"
+            return self.array(const, owner)
+        if const.path is None:
+            return Value(const)
+        if type(value) in _NUMBERS and form_of(value)[1]:
+            found = Value(_NUMBERS[type(value)], *self._parameter(const.path, value, ""))
+            found.parameter = const
+            return found
+        if isinstance(value, Run | Stored | Table):
+            if not isinstance(value, Run):
+                self.known(self.member(const, "name"))
+            return Value(self._paths.setdefault(id(value), const))
+        return Value(const)
+
+    def array(self, const: Const, owner: str, name: str = "", flat: bool = False) -> Value:
+        dtype, axes, tail, whole = form_of(const.value)
+        numpy = owner == "user" and isinstance(const.value, np.ndarray)
+        if dtype.str[1:] not in (("f8", "i8", "b1") if numpy else _DTYPES) or not (axes and whole):
+            if owner != "user" and whole and dtype.str[1:] in _DTYPES:
+                tail = ()  # one value of the world
+            else:
+                self.guards[f"{self.code_of(const)}.dtype"] = Guard(dtype, const.volatile)
+                raise Refusal(f"it uses an array of {dtype}, or one that is not in one block")
+        path = self.code_of(const)
+        address, length = self._parameter(path, const.value, name or path)
+        if flat and tail:
+            length, tail = self.op(f"mul i64 {length}, {int(np.prod(tail))}"), ()
+        return Value(Memory(dtype.str[1:], tail, owner, name or path, numpy), address, length)
+
+    def _parameter(self, path: str, value: Any, name: str) -> tuple[str, ...]:
+        if path not in self.parameters:
+            self.parameters[path] = Parameter(self.slots, form_of(value), name)
+            words = [self.word(self.slots + at) for at in range(2 if name else 1)]
+            if isinstance(value, float):
+                words = [self.op(f"bitcast i64 {words[0]} to double", self.entry)]
+            self._loaded[path], self.slots = tuple(words), self.slots + len(words)
+        return self._loaded[path]
+
+    def scalar(self, const: Const) -> Value | None:
+        """A number that is built into the code; None if it is no number that a word holds."""
+        value = const.value
+        if type(value) in (bool, np.bool_):
+            return Value(Scalar("bool", type(value) is not bool), str(int(self.known(const))))
+        if type(value) in (float, np.float64):
+            return Value(_NUMBERS[type(value)], real(self.known(const)))
+        if isinstance(value, int | np.int64) and -(2**63) <= value < 2**63:
+            return Value(_NUMBERS.get(type(value), INT), str(int(self.known(const))))
+        return None

@@ -1,159 +1,236 @@
-"""One loop for a stage, written out as a module whose name is a hash of its text.
+"""A task's loop as machine code, and the frame that ties that code to one run."""
 
-So Numba's cache on disk can never hold the code of anything else.
-"""
+import ctypes
+import threading
+import weakref
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
-import hashlib
-import os
-import re
-import sys
-import tempfile
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
-from types import ModuleType
-from typing import Any
-
-import numba
 import numpy as np
 
-from pomg.kernel.config.names import cache_folder
-from pomg.kernel.loop.each.compiler import methods
-from pomg.kernel.loop.each.compiler.bindings import Bindings, Refusal
-from pomg.kernel.loop.each.compiler.module import Module
-from pomg.kernel.loop.each.compiler.moves import Move
-from pomg.kernel.loop.each.compiler.translate import translate
-from pomg.kernel.loop.each.native import frame as at
-from pomg.kernel.loop.each.rules import StageRules
-from pomg.kernel.loop.observation import Brief
+from pomg.kernel.config.limits import check_limit
+from pomg.kernel.fast import Array
+from pomg.kernel.loop.each import source
+from pomg.kernel.loop.each.compiler import bindings as at
+from pomg.kernel.loop.each.compiler import flow
+from pomg.kernel.loop.each.compiler.bindings import form_of
+from pomg.kernel.loop.each.compiler.machine import Machine
+from pomg.kernel.loop.each.compiler.sequences import CLASSES
+from pomg.kernel.loop.each.compiler.translator import Translator
+from pomg.kernel.loop.each.compiler.values import INT, Const, Refusal, Value
 
-_ENTRY = "njit(cache=True, no_cfunc_wrapper=True)"
-_PLAN = "_frame, _agents, _cuts, _partners, _first"
+if TYPE_CHECKING:
+    from pomg.kernel.loop.each.task import Cursor, Task
 
-
-@dataclass
-class Program:
-    bindings: Bindings
-    sites: list[tuple[str, int]]
-    run: Any = None
-    refusal: Refusal | None = None
-
-
-def stage_program(
-    module: Module, rules: StageRules, briefs: list[Brief], together: bool
-) -> Program:
-    """`run(frame, agents, cuts, partners, first)` plays turns, and says where it stopped."""
-
-    def write() -> Any:
-        moves = [Move(module, rules, brief).lines(together) for brief in briefs]
-        body = [
-            "_w = _s.words(_frame.ctypes.data)",
-            f"_w[0] = _a.lasting(_w, {at.MOMENT}, True)  # so that draws hash it before the loop",
-            f"_census = _w[{at.AGENTS}]",
-            "for _turn in range(_first, len(_cuts) - 1):",
-            f"    _w[{at.TOP}] = _w[{at.BOTTOM}]",
-        ]
-        for number, lines in enumerate(moves):
-            body += [
-                f"    if _turn % {len(moves)} == {number}:",
-                *(f"        {line}" for line in lines),
-            ]
-        if module.minds:  # Python gives the newborn their minds
-            body.append(f"    if _CENSUS and _w[{at.AGENTS}] > _census: return _turn + 1")
-        module.function(
-            "run", [_PLAN], [(line, 0) for line in [*body, "return len(_cuts) - 1"]], _ENTRY
-        )
-        return (numba.int64[::1],) * 4 + (numba.int64,)
-
-    return _compiled(module, write)
+_PASSES = 30
+_UNCOUNTED = 2**62
+_MACHINES: "weakref.WeakValueDictionary[str, Machine]" = weakref.WeakValueDictionary()
+_COMPILING = threading.Lock()
+_UNSIGNED = {1: ctypes.c_uint8, 4: ctypes.c_uint32, 8: ctypes.c_uint64}
+_OUT = {"turn": at.TURN, "phase": at.PHASE, "step": at.STEP, "steps": at.STEPS_LEFT}
 
 
-def column_program(module: Module, name: str) -> Program:
-    """`run(frame, rows, out)` computes a derived column."""
+class _Workspace(threading.local):
+    """The arena and the journal. Nothing in them outlives a call, so all programs share them."""
 
-    def write() -> Any:
-        each = [
-            f"_w[{at.AGENT}], _w[{at.TOP}] = _row, _w[{at.BOTTOM}]",
-            f"_out[_at] = {methods.derived(module, name, translate)}(_w, _row)",
-        ]
-        body = [
-            "_w = _s.words(_frame.ctypes.data)",
-            "for _at, _row in enumerate(_rows):",
-            *(f"    {line}" for line in each),
-        ]
-        module.function("run", ["_frame, _rows, _out"], [(line, 0) for line in body], _ENTRY)
-        return (
-            numba.int64[::1],
-            numba.int64[::1],
-            numba.from_dtype(np.dtype(module.state.columns[name].kind.dtype))[::1],
-        )
+    def __init__(self) -> None:
+        self.enlarge(2**16)
 
-    return _compiled(module, write)
+    def enlarge(self, words: int) -> None:
+        self.arena, self.journal = np.empty(words, np.int64), np.empty(words, np.int64)
+        arena, journal = self.arena.ctypes.data, self.journal.ctypes.data
+        self.words = np.array(
+            [arena, arena + 8 * words, journal, journal + 8 * words, journal]
+        ).data
 
 
-def _compiled(module: Module, write: Callable[[], Any]) -> Program:
-    program = Program(module.bindings, module.sites)
-    try:
-        signature = write()
-    except Refusal as refusal:
-        return replace(program, refusal=refusal)
-    except (SyntaxError, TypeError, LookupError, AttributeError, ValueError):
-        # The rule itself is amiss, and plain Python will say how.
-        return replace(program, refusal=Refusal("it cannot be translated", module.sites[-1]))
-    text, sites = module.text()
-    try:
-        loaded = _load(text)
-    except SyntaxError:  # such as a variable whose name the loop has taken
-        return replace(program, refusal=Refusal("it cannot be translated"))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", numba.NumbaWarning)
+_WORKSPACE = _Workspace()
+
+
+class Frame:
+    """One task's parameters, and how its last call ended."""
+
+    def __init__(self, program: "Program") -> None:
+        self.program, self.array = program, np.zeros(program.slots, np.int64)
+        self.words, self.reals = self.array.data, self.array.view(np.float64).data
+        self.address = self.array.ctypes.data
+        self.values: tuple[Any, ...] = (None,) * len(program.parameters)  # and keeps them alive
+        self.gave_up, self.site = False, 0
+
+    def bind(self, task: "Task") -> bool:
+        """Take the task's numbers and arrays; False if one is of another type than the code has."""
+        program = self.program
         try:
-            return replace(program, run=loaded.run.compile(signature))
-        except Exception as error:  # Numba names the innermost line first
-            lines = re.findall(rf'{loaded.__name__}\.py(?:", line | \()(\d+)', str(error))
-            found = (module.sites[sites[int(line)]] for line in lines if sites.get(int(line)))
-            return replace(program, refusal=Refusal("Numba cannot compile it", next(found, None)))
+            values = program.find_values(task)
+            if program.find_volatile(task) != program.volatile:
+                return False
+        except Exception:  # what was there is gone
+            return False
+        for value, old, parameter in zip(values, self.values, program.parameters, strict=True):
+            if value is old:
+                continue
+            if form_of(value) != parameter.form:
+                return False
+            if parameter.name:
+                array = value.obj if type(value) is memoryview else value
+                self.words[parameter.slot] = array.ctypes.data
+                self.words[parameter.slot + 1] = len(array) if array.ndim else 1
+            elif isinstance(value, float):
+                self.reals[parameter.slot] = value
+            else:
+                self.words[parameter.slot] = value
+        self.values = values
+        return True
+
+    def run(
+        self, cursor: "Cursor", steps: int = _UNCOUNTED, counted_from: int = 0
+    ) -> "int | Cursor":
+        """What `play` returns; or where it paused or gave up, with the step at hand undone."""
+        words, code = self.words, self.program.machine.run
+        while True:
+            words[at.TURN], words[at.PHASE], words[at.STEP] = cursor
+            words[at.STEPS_LEFT], words[at.COUNTED_FROM] = steps, counted_from
+            words[at.ARENA : at.JOURNAL_TOP + 1] = _WORKSPACE.words
+            self.site, status = divmod(code(self.address), flow.STATUSES)
+            self.gave_up = False
+            if status == flow.DONE:
+                return words[at.RESULT]
+            begun, cursor = cursor, (words[at.TURN], words[at.PHASE], words[at.STEP])
+            self.undo()
+            if self.program.traced:
+                cursor = begun
+            elif status != flow.PAUSED and cursor[1] >= counted_from:
+                steps = words[at.STEPS_LEFT] + 1
+            if status == flow.NO_MEMORY:
+                check_limit("slots", len(_WORKSPACE.arena), "One turn of one agent")
+                _WORKSPACE.enlarge(2 * len(_WORKSPACE.arena))
+            elif status != flow.NO_FUEL or cursor == begun:
+                self.gave_up, self.steps_left = status != flow.PAUSED, steps
+                return cursor
+
+    @property
+    def journal(self) -> Array:
+        """For each write that can be undone: 16 times its address plus its size, and the old bits."""
+        count = (self.words[at.JOURNAL_TOP] - self.words[at.JOURNAL]) // 8
+        return _WORKSPACE.journal[:count].reshape(-1, 2)
+
+    def undo(self) -> None:
+        journal = self.journal
+        places, firsts = np.unique(journal[:, 0], return_index=True)
+        for place, old in zip(places.tolist(), journal[firsts, 1].tolist(), strict=True):
+            _UNSIGNED[place & 15].from_address(place >> 4).value = old
+
+    def written(self) -> list[Array]:
+        """The arrays that the code can write to."""
+        pairs = zip(self.values, self.program.parameters, strict=True)
+        return [np.asarray(value) for value, p in pairs if p.name in self.program.written]
+
+    @property
+    def place(self) -> str:
+        file, line = self.program.sites[self.site]
+        return source.place(file, line) if file else "in the kernel"
 
 
-def _load(text: str) -> ModuleType:
-    name = "pomg_loop_" + hashlib.sha256((_kernel() + text).encode()).hexdigest()[:24]
-    if name not in sys.modules:
-        if not (file := _folder() / f"{name}.py").exists() or file.read_text("utf-8") != text:
-            with tempfile.NamedTemporaryFile(
-                "w", encoding="utf-8", dir=file.parent, delete=False
-            ) as draft:
-                draft.write(text)
-            os.utime(draft.name, (10**9, 10**9))  # Numba goes by the date, and workers may race
-            Path(draft.name).replace(file)
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(file)
-        exec(compile(text, file, "exec"), vars(module))
-    return sys.modules[name]
+class Program:
+    """The translation of a task's `play`. It serves every task of which its guards hold."""
+
+    machine: Machine
+
+    def __init__(self, task: "Task") -> None:
+        self.traced, self.ready, self.compared = task.traced, False, 0
+        hints = flow.Hints()
+        for _ in range(_PASSES):
+            hints.changed = False
+            translator = _translate(task, hints)
+            self._take(translator)
+            if not hints.changed and self.holds(task):  # translating may itself build an index
+                break
+        else:
+            self.refusals = ["the types of its variables do not settle"]
+        self.text, self.written = _text(translator), hints.written
+
+    def _take(self, translator: Translator) -> None:
+        def finder(paths: Iterable[str]) -> Callable[[Any], tuple[Any, ...]]:
+            return eval(
+                f"lambda task: ({''.join(f'{path}, ' for path in paths)})", translator.names
+            )
+
+        guards = translator.guards
+        volatile = {path: guard for path, guard in guards.items() if guard.volatile}
+        self._guards, self.sites, self.slots = guards, translator.sites, translator.slots
+        self.parameters = list(translator.parameters.values())
+        self.refusals = [
+            f"{why} ({source.place(*self.sites[site])})" if site else why
+            for why, site in translator.refusals
+        ]
+        if not translator.hints.changed:
+            self.find_values, self.find_guarded = finder(translator.parameters), finder(guards)
+            self.find_volatile = finder(volatile)
+            self.guarded = tuple(guard.expected for guard in guards.values())
+            self.volatile = tuple(guard.expected for guard in volatile.values())
+
+    def holds(self, task: "Task") -> bool:
+        """Whether all that the code has built in is the same in this task."""
+        try:
+            forms = map(form_of, self.find_values(task))
+            if any(form != p.form for form, p in zip(forms, self.parameters, strict=True)):
+                return False
+            return bool(self.find_guarded(task) == self.guarded)
+        except Exception:  # what was there is gone
+            return False
+
+    def frame(self) -> Frame:
+        return Frame(self)
+
+    def compile(self) -> None:
+        if not self.ready and not self.refusals:
+            self.machine = _machine(self.text)
+        self.ready = True
 
 
-@cache
-def _kernel() -> str:
-    """A mark of all the code of pomg's own that a loop takes in."""
-    kernel = Path(__file__).parents[3]
-    files = [
-        *(kernel / "loop/each").glob("native/*.py"),
-        kernel / "fast.py",
-        kernel / "world/places.py",
-        kernel / "world/ties.py",
-    ]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+def _machine(text: str) -> Machine:
+    with _COMPILING:
+        machine = _MACHINES.get(text) or Machine(text)
+        _MACHINES[text] = machine
+    return machine
 
 
-def _folder() -> Path:
+def _translate(task: "Task", hints: flow.Hints) -> Translator:
+    translator = Translator(hints, task.traced)
+    translator.start()
+    root = Const(task, "task")
+    translator.lift(translator.member(root, "run"))
+    cursor = []
+    for name, slot in _OUT.items():
+        translator.local(name, first := translator.word(slot))
+        cursor.append(Value(INT, first))
     try:
-        (folder := cache_folder() / "loops").mkdir(parents=True, exist_ok=True)
-        return folder if os.access(folder, os.W_OK) else _spare_folder()
-    except OSError:
-        return _spare_folder()
+        with suppress(flow.Unreachable):
+            result = translator.whole(translator.method(Value(root), "play", *cursor[:3]))
+            translator.put("result", result)
+            translator.leave(flow.DONE)
+    except (Refusal, RecursionError) as refusal:
+        translator.refusals[str(refusal), 0] = None
+    return translator
 
 
-@cache
-def _spare_folder() -> Path:
-    return Path(tempfile.mkdtemp(prefix="pomg-loops-"))
+def _text(translator: Translator) -> str:
+    exit_ = translator.block = flow.Block("exit")
+    sources = ", ".join(f"[{status}, %{block}]" for status, block in translator.exits)
+    status = translator.op(f"phi i64 {sources}")
+    for name, slot in (_OUT | {"journal": at.JOURNAL_TOP, "result": at.RESULT}).items():
+        address = translator.op(f"getelementptr i64, i64* %frame, i64 {slot}")
+        translator.do(f"store i64 {translator.get(name)}, i64* {address}")
+    translator.do(f"ret i64 {status}")
+    translator.entry.lines.append("br label %start")
+    lines = ["define i64 @run(i64* %frame) nounwind {"]
+    for block in (*translator.blocks, exit_):
+        lines += [f"{block.name}:", *block.lines]
+    lines += ["}", *translator.declared.values()]
+    lines += ['!0 = !{!"branch_weights", i32 100000, i32 1}', '!1 = !{!"memory"}']
+    # Arrays of different types, and the arena, never overlap. Saying so lets loads leave loops.
+    for number, name in enumerate(CLASSES, 2):
+        lines.append(f'!{number + 20} = !{{!"{name}", !1, i64 0}}')
+        lines.append(f"!{number} = !{{!{number + 20}, !{number + 20}, i64 0}}")
+    return "\n".join(lines)

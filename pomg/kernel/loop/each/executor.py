@@ -1,0 +1,104 @@
+"""Choosing how each stage is played, and saying why one is not compiled."""
+
+import time
+import warnings
+
+from pomg.kernel.config.errors import PomgWarning
+from pomg.kernel.loop.each.rule import per_agent
+from pomg.kernel.loop.each.run import Run
+from pomg.kernel.loop.each.stage import Stage
+from pomg.kernel.loop.each.task import Task
+from pomg.kernel.loop.minds import Mind
+from pomg.kernel.loop.observation import Brief
+from pomg.kernel.loop.turns import Turns
+from pomg.kernel.world.state import State
+
+_PATIENCE = 3.0  # seconds that a run may lose before it says so
+_FEW = 30  # agents in a call, below which rules on arrays are slow
+
+
+class Executor:
+    """The loops of one run, under all the rules that it has had."""
+
+    def __init__(self) -> None:
+        self._causes: dict[str, dict[str, None]] = {}
+        self._runs: list[Run] = []
+        self._lost, self._told = 0.0, False
+        self._begun: float | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Executor, ()
+
+    def loop_for(
+        self, state: State, briefs: dict[str, Brief], minds: Mind, plan: Turns, watched: bool
+    ) -> Stage | None:
+        """The one loop that plays these turns; None if they go through rules on arrays."""
+        run, singly = Run.of(state), len(plan.agents) < len(plan.cuts)
+        key = state.stage_number, singly, plan.partners is None, watched
+        if (stage := run.tasks.get(key)) is None:
+            moves = [briefs[name] for name in run.env.all_moves[state.stage_number]]
+            stage = run.tasks[key] = Stage(run, moves, minds, singly, watched)
+            if run.env.overrides("exposed"):
+                stage.causes.append("the scenario has a method exposed()")
+            transition = type(run.env).transition
+            if not singly and per_agent(transition, run.env) and run.env.acts_jointly(transition):
+                stage.causes.append("joint_transition() settles its turns of several agents")
+            if run not in self._runs:
+                self._runs.append(run)
+            for cause in stage.causes:
+                self.note(stage.name, cause)
+        return None if stage.causes else stage
+
+    def note(self, stage: str, cause: str) -> None:
+        self._causes.setdefault(stage, {})[cause] = None
+
+    def look_again(self, state: State) -> None:
+        """Read globals and helpers anew, which a notebook may have changed between two plays."""
+        for task in _tasks(state.engine) if state.engine else ():
+            task.look_again()
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        """For each stage that cannot be played in one compiled loop, every cause of that."""
+        for task in (task for run in self._runs for task in _tasks(run) if task.used):
+            for cause in task.reasons if task.name else ():
+                self.note(task.name, cause)
+        return {stage: "; ".join(causes) for stage, causes in self._causes.items()}
+
+    @property
+    def compiled(self) -> set[str]:
+        """The stages whose loop has run as machine code. A short run is over before that pays."""
+        stages = (task for run in self._runs for task in _tasks(run) if isinstance(task, Stage))
+        return {stage.name for stage in stages if stage.frame is not None}
+
+    # The time that is lost
+
+    def slowly(self) -> None:
+        """From now until the stage's turns are over, they are played a few agents at a time."""
+        self._begun = self._begun or time.process_time()
+
+    def on_arrays(self, plan: Turns) -> None:
+        if len(plan.agents) < _FEW * len(plan) and len(plan) > 1:
+            self.slowly()
+
+    def account(self, state: State) -> None:
+        """After a stage's turns: say so, once, if the run has lost much by not being compiled."""
+        run = state.engine
+        if self._begun is None and not (run and run.lost):
+            return
+        self._lost += run.lost if self._begun is None else time.process_time() - self._begun
+        self._begun = None
+        if run:
+            run.lost = 0.0
+        if self._lost > _PATIENCE and not self._told and not state.env.costly:
+            self._told = True
+            causes = " ".join(f"The stage {s!r}: {why}." for s, why in self.reasons.items())
+            warnings.warn(
+                f"This run has lost {self._lost:.0f} seconds so far by not being compiled. {causes}",
+                PomgWarning,
+                stacklevel=2,
+            )
+
+
+def _tasks(run: Run) -> list[Task]:
+    return [task for task in run.tasks.values() if isinstance(task, Task)]

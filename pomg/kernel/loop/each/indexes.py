@@ -1,0 +1,190 @@
+"""What the methods of `world` look up, kept right while rules change the world."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pomg.kernel.fast import Array, compiled
+from pomg.kernel.loop.each.marks import python_only
+from pomg.kernel.loop.each.tables import Stored
+from pomg.kernel.world import ties
+from pomg.kernel.world.keys import group_numbers
+
+if TYPE_CHECKING:
+    from pomg.kernel.loop.each.fields import Numbers
+    from pomg.kernel.loop.each.run import Run
+
+_NO_LISTS, _NO_WEIGHTS, _NO_FACTS = np.zeros((0, 3), np.int64), np.zeros(0), np.zeros(2, np.int64)
+
+
+class Ties:
+    """Who sees whom: the graph's own arrays, until a rule first changes a tie.
+
+    Agent i sees `pool[bounds[i * stride]:bounds[i * stride + 1]]`.
+    """
+
+    def __init__(self, run: "Run") -> None:
+        self.run, self.changeable = run, 0
+        self.bounds, self.pool = Stored("tie bounds", _NO_FACTS), Stored("tie pool", _NO_FACTS)
+        self.changed = Stored("ties changed", np.zeros(1, np.int64))
+        self.refresh()
+
+    def refresh(self) -> None:
+        state = self.run.state
+        self.changeable = int(self.changeable or state.retied)
+        if self.changeable:
+            held = state.ties()
+            self.lists, pool, self.weights, self.facts = held.arrays
+            bounds, self.stride, self.weighted = self.lists, 6, int(held.weighted)
+        else:
+            graph = state.graph
+            self.lists, self.facts, self.weighted = _NO_LISTS, _NO_FACTS, 0
+            bounds, pool, self.stride, self.weights = graph.offsets, graph.sources, 1, _NO_WEIGHTS
+            if graph.weights is not None:
+                self.weights, self.weighted = graph.weights, 1
+        if self.bounds.array is not bounds or self.pool.array is not pool:
+            self.bounds.point(np.ascontiguousarray(bounds, np.int64))
+            self.pool.point(np.ascontiguousarray(pool, np.int64))
+
+    def weight(self, a: int, b: int) -> float:
+        """The weight of the tie from `a` to `b`; 1 where there is none."""
+        if not self.weighted:
+            return 1.0
+        start, stop = self.bounds.values[a * self.stride], self.bounds.values[a * self.stride + 1]
+        at = ties.search(self.pool.array, start, stop, b)
+        return float(self.weights[at]) if at >= 0 else 1.0
+
+    def change(self, a: int, old: int, new: int) -> bool:
+        """Drop the tie from `a` to `old`, and form one to `new`. Either may be -1."""
+        present = self.run.present.values
+        if not present[a] or (old >= 0 and not present[old]) or (new >= 0 and not present[new]):
+            return False
+        self.open()
+        if new >= 0:
+            room = ties.room_for(self.lists, self.facts, a, new)
+            if self.facts[ties.TOP] + room > len(self.pool.array):
+                self._enlarge(room)
+        done = ties.change(self.lists, self.pool.array, self.weights, self.facts, a, old, new)
+        self.changed.values[0] |= done
+        return done
+
+    def isolate(self, row: int) -> None:
+        self.open()
+        ties.isolate(self.lists, self.pool.array, self.weights, self.facts, row)
+        self.changed.values[0] = 1
+
+    def open(self) -> None:
+        if not self.changeable:
+            self._enlarge(0)
+
+    @python_only
+    def _enlarge(self, room: int) -> None:
+        self.changeable = 1
+        self.run.state.ties().make_room(0, room)
+        self.refresh()
+
+
+class Living:
+    """The rows of all who are present, twice over, so that "all after me" is one span."""
+
+    def __init__(self, run: "Run") -> None:
+        self.run = run
+        self.rows = Stored("living", np.zeros(0, np.int64))
+        self.census = Stored("census", np.full(2, -1))  # the rows and the departed, when listed
+
+    def listed(self) -> int:
+        """Bring the list up to date, and count them."""
+        run, census = self.run, self.census.values
+        size, departed = run.agents.size.values[0], run.departed.values[0]
+        count = size - departed
+        if census[0] != size or census[1] != departed:
+            if census[0] < 0 or 2 * count > len(self.rows.values):
+                self._list_anew()
+            else:
+                _relist(self.rows.array, run.present.array, census[0], census[1], size)
+            census[0], census[1] = size, departed
+        return count
+
+    def place(self, row: int, count: int) -> int:
+        """How many of those present have a lower row."""
+        if not self.run.departed.values[0]:
+            return row
+        return ties.bisect(self.rows.array, 0, count, row)
+
+    @python_only
+    def _list_anew(self) -> None:
+        everyone = self.run.synced().everyone
+        self.rows.point(np.concatenate([everyone, everyone, everyone[: len(everyone) // 2]]))
+
+
+@compiled
+def _relist(rows: Array, present: Array, listed: int, departed: int, size: int) -> None:
+    count = 0
+    for at in range(listed - departed):
+        if present[rows[at]]:
+            rows[count] = rows[at]
+            count += 1
+    for row in range(listed, size):
+        if present[row]:
+            rows[count] = row
+            count += 1
+    for at in range(count):
+        rows[count + at] = rows[at]
+
+
+class Groups:
+    """The agents by their value of one column, as sorted lists in the form that ties have."""
+
+    def __init__(self, run: "Run", name: str, field: "Numbers | None") -> None:
+        self.run, self.name, self.field = run, name, field
+        self.number = Stored(f"groups/{name}", np.zeros(0, np.int64))  # -1 for a missing value
+        self.pool = Stored(f"members/{name}", np.zeros(0, np.int64))
+        self._values: Array | None = None
+        self.refresh()
+
+    def refresh(self) -> None:
+        values = self.run.state[self.name]
+        if self._values is None or not np.array_equal(values, self._values):
+            self._list(np.asarray(values))
+        if self.run.writing:
+            self._values = None
+
+    def members(self, row: int) -> tuple[int, int]:
+        """Where in the pool those with this agent's value start and stop."""
+        if self.field is None or self.listed != self.run.agents.size.values[0]:
+            self._list_anew()
+        group = self.number.values[row]
+        if group < 0:
+            return 0, 0
+        return self.lists[2 * group, ties.START], self.lists[2 * group, ties.STOP]
+
+    def moved(self, row: int) -> None:
+        """Follow a write to one agent's value."""
+        if not self.whole or row >= self.listed:
+            self._list_anew()
+            return
+        assert self.field is not None
+        old, new = self.number.values[row], self.field.stored.values[row] - self.low
+        full = self.facts[ties.TOP] + 2 * self.listed + 2 > len(self.pool.values)
+        if full or not 0 <= 2 * new < len(self.lists):
+            self._list_anew()
+        elif old != new:
+            ties.delete(self.lists, self.pool.array, self.weights, 2 * old, row)
+            ties.insert(self.lists, self.pool.array, self.weights, self.facts, 2 * new, row, 0.0)
+            self.number.values[row] = new
+
+    @python_only
+    def _list_anew(self) -> None:
+        self._list(np.asarray(self.run.synced()[self.name]))
+
+    def _list(self, values: Array) -> None:
+        # Whole numbers are their own group numbers, so that a write can be followed at once.
+        whole = values.dtype == np.int64 and values.ndim == 1
+        self.whole = int(whole and float(values.max()) - float(values.min()) < 4 * len(values))
+        self.low = int(values.min()) if self.whole else 0
+        self.number.point(values - self.low if self.whole else group_numbers(values))
+        count, self.listed = int(self.number.array.max()) + 1, len(values)
+        self.pool.point(np.empty(8 * len(values) + 2 * count, np.int64))
+        self.weights = np.zeros(len(self.pool.array))
+        self.lists, self.facts = ties.grouped(self.number.array, count, self.pool.array)
+        self._values = None if self.run.writing else values.copy()

@@ -1,1 +1,0 @@
-"""What a compiled loop is made of, besides its rules."""

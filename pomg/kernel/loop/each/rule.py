@@ -1,0 +1,89 @@
+"""Telling a rule for one agent from a rule on arrays, and calling it as it was written."""
+
+import ast
+import inspect
+from collections.abc import Callable
+from functools import cache, partial
+from types import MethodType
+from typing import Any, NamedTuple
+
+from pomg.kernel.config.errors import PomgError
+from pomg.kernel.loop.each import source
+
+
+class Each(NamedTuple):
+    """What `@pomg.each` notes on a rule, as its attribute `each`."""
+
+    function: Any
+    broadcasts: bool
+    source: source.Kept
+
+
+class Rule(NamedTuple):
+    """A rule for one agent, with its owner and its parameters bound."""
+
+    call: Callable[..., Any]
+    function: Any
+    arguments: tuple[str, ...]  # the names of those that the kernel passes
+    broadcasts: bool
+    identity: tuple[Any, ...]  # the same while `call`, which holds its parts, is kept
+
+    @classmethod
+    def of(cls, noted: Each, owner: tuple[Any, ...], settings: dict[str, Any]) -> "Rule":
+        function = noted.function
+        call = MethodType(function, *owner) if owner else function
+        bound = partial(call, **settings) if settings else call
+        identity = function, *map(id, owner), *settings, *map(id, settings.values())
+        return cls(bound, function, _required(function)[len(owner) :], noted.broadcasts, identity)
+
+
+def per_agent(part: Any, owner: Any = None) -> Rule | None:
+    """The rule behind a component, or behind a function of `owner`; None if it is on arrays."""
+    settings = part.keywords if isinstance(part, partial) and owner is None else {}
+    code = part.func if settings or (isinstance(part, partial) and owner is None) else part
+    if isinstance(code, MethodType):
+        code, owner = code.__func__, code.__self__
+    elif owner is None and not inspect.isfunction(code):
+        code, owner = type(code).__call__, code
+    if not isinstance(noted := getattr(code, "each", None), Each):
+        return None
+    if code.__wrapped__ is not noted.function:
+        raise PomgError(
+            f"{code.__name__} has a decorator above @pomg.each, which would get whole arrays.",
+            "Put @pomg.each above it.",
+        )
+    return Rule.of(noted, () if owner is None else (owner,), settings)
+
+
+@cache
+def _required(function: Any) -> tuple[str, ...]:
+    listed = inspect.signature(function).parameters.values()
+    return tuple(p.name for p in listed if p.default is p.empty and p.kind < p.VAR_POSITIONAL)
+
+
+def keeps_to_itself(transition: Rule, stored: frozenset[str], plain: frozenset[str]) -> bool:
+    """Whether a transition reaches only these columns of its own agent, and these actions.
+
+    Then the order within a turn cannot matter, and need not be drawn.
+    """
+    used = _attributes(transition.function, transition.arguments[:3])
+    if used is None or len(used) < 3:
+        return False
+    world, me, action = used
+    return world <= {"round", "stage"} and me <= stored and action <= plain
+
+
+@cache
+def _attributes(function: Any, names: tuple[str, ...]) -> list[set[str]] | None:
+    """The attributes that a function takes of each argument; None if it passes one on."""
+    if (tree := source.definition(function)) is None or hasattr(function, "__wrapped__"):
+        return None
+    found: dict[str, set[str]] = {name: set() for name in names}
+    owners = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") in found:
+            found[node.value.id].add(node.attr)  # type: ignore[attr-defined]
+            owners.add(node.value)
+        elif isinstance(node, ast.Name) and node.id in found and node not in owners:
+            return None
+    return list(found.values())

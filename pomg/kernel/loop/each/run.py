@@ -1,0 +1,366 @@
+"""One run as rules for one agent meet it: its tables, the agent at hand, and the kernel's books."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel import fast
+from pomg.kernel.config.errors import PomgError, unknown
+from pomg.kernel.config.limits import check_limit
+from pomg.kernel.fast import Array
+from pomg.kernel.loop.each import fields
+from pomg.kernel.loop.each.feeds import Feed
+from pomg.kernel.loop.each.fields import NOBODY, POLICY, READ, WRITE, Field
+from pomg.kernel.loop.each.indexes import Groups, Living, Ties
+from pomg.kernel.loop.each.mail import Mail
+from pomg.kernel.loop.each.marks import COMPILED, pure, python_only
+from pomg.kernel.loop.each.rule import per_agent
+from pomg.kernel.loop.each.tables import Growing, Stored, Table, scratch
+from pomg.kernel.loop.each.world import World
+from pomg.kernel.rules.columns import POSTS, full_name, table_of
+from pomg.kernel.world.keys import name_key
+from pomg.kernel.world.state import State
+
+# What a newborn does not take from its parent.
+_ITS_OWN = ("id", "key", "present", "_luck", "_ledger", "_partner", "_reward", "_earned", "_place")
+
+
+class Paused(Exception):
+    """The plain loop has played as many steps as it was allowed. It holds where it stands."""
+
+
+class Run:
+    """The arrays of one state under one set of rules. `refresh` reads the state; `sync` writes it.
+
+    Between the two, rules work on memory alone, so plain and compiled steps can follow each other.
+    """
+
+    def __init__(self, state: State) -> None:
+        self.state, self.env, self.columns = state, state.env, dict(state.columns)
+        self.in_space, self.on_grid = bool(state.fixed), "cells.x" in state.fixed
+        self.directed = state.directed
+        self.tasks: dict[Any, Any] = {}  # what has been played on it, by what it is for
+        self.actor, self.mode, self.stage = 0, READ, ""  # whose rule runs, as what, and when
+        self.writing = False  # whether the task at hand has a transition
+        self.lost = 0.0  # seconds in plain Python, for want of a compiled loop
+        self.steps_left: int | None = None  # of the plain loop, if they are counted
+        self._draws: dict[int, int] = {}
+        self.forget_draws = self._draws.clear
+        self._stored: dict[str, tuple[Stored, Any]] = {}
+        self._sources: dict[str, Array] = {}
+        self._groups: dict[str, Groups] = {}
+        self._found, self._parents = scratch("found"), scratch("parents")
+        self._failures = Stored("failures", np.zeros(8, np.int64))  # by the code of their reason
+        self._notes = Stored("notes", np.zeros(3, np.int64))
+        self.departed = Stored("departed", np.zeros(1, np.int64))
+
+        names = {table_of(name) for name in state.columns} - {"world"}
+        self.tables = _Tables({n: Growing(self, n, partial(self._fields, n)) for n in names})
+        self.agents, self.mail = self.tables["agents"], Mail(self)
+        self.scene = Table(self, "world", self._of_scene, World, "part of the world")
+        self.known = Table(self, "known", self._known, what="part of the world that a policy knows")
+        self.ledger, self.luck = self.stored("_ledger"), self.stored("_luck", np.int64)
+        self.present, self.partner = self.stored("present"), self.stored("_partner")
+        self.reward, self.earned = self.stored("_reward"), self.stored("_earned")
+        if self.in_space:
+            self.x, self.y = self.stored("x"), self.stored("y")
+        self._revision = -1
+        self.refresh()
+
+    @staticmethod
+    def of(state: State) -> "Run":
+        run = state.engine
+        if run is None or run.env is not state.env or len(run.columns) != len(state.columns):
+            run = state.engine = Run(state)
+        return run
+
+    # Between the state and the memory
+
+    def stored(self, name: str, dtype: Any = None) -> Stored:
+        """One of the state's arrays, with its spare room."""
+        if name not in self._stored:
+            self._stored[name] = Stored(name, self._memory(name, dtype)), dtype
+        return self._stored[name][0]
+
+    def _memory(self, name: str, dtype: Any) -> Array:
+        self._sources[name] = self.state.arrays[name]
+        memory = self.state.memory(name)
+        return memory if dtype is None else memory.view(dtype)
+
+    def refresh(self) -> None:
+        state, arrays = self.state, self.state.arrays
+        self.moment, self.round, self.batched = state.moment, state.round, int(bool(state.batch))
+        self.departed.values[0] = state.departed
+        for name, source in self._sources.items():
+            if arrays[name] is not source:
+                stored, dtype = self._stored[name]
+                stored.point(self._memory(name, dtype))
+        if self._revision != state.revision:
+            self._revision = state.revision
+            for name, table in self.tables.items():
+                table.size.values[0] = len(arrays[full_name(name, "key")])
+                table.room = table.room and self._room_of(table)
+            if "ties" in vars(self):
+                self.ties.refresh()
+        self.mail.refresh()
+        for groups in self._groups.values():
+            groups.refresh()
+
+    def _room_of(self, table: Growing) -> int:
+        room = min(len(self.state.memory(name)) for name in table.names)
+        if table is self.agents:
+            return min(room, len(self.state.ties().lists) // 2)
+        return room
+
+    def sync(self) -> None:
+        state, notes = self.state, self._notes.values
+        state.departed = self.departed.values[0]
+        if notes[_DREW]:
+            state.drew, notes[_DREW] = True, 0
+        if notes[_FAILED]:
+            for code in np.flatnonzero(self._failures.array).tolist():
+                reason = state.reasons[code]
+                state.failures[reason] = state.failures.get(reason, 0) + self._failures.values[code]
+            state.invalid += notes[_INVALID]
+            self._failures.array[:] = notes[_FAILED] = notes[_INVALID] = 0
+        if self.writing:
+            self._sync_growth()
+        self.mail.sync()
+
+    def _sync_growth(self) -> None:
+        state = self.state
+        in_step = self._revision == state.revision
+        if "ties" in vars(self) and self.ties.changed.values[0]:
+            self.ties.changed.values[0] = 0
+            state.ties(changing=True)
+        for table in self.tables.values():
+            size = table.size.values[0]
+            if table.room and size > (first := state.size(table.name)):
+                for name in table.names:
+                    state.resize(name, size)
+                    if name in self._sources:  # the memory behind it is the same
+                        self._sources[name] = state.arrays[name]
+                if table is self.agents:
+                    self._name_newborn(first, size)
+        if in_step:
+            self._revision = state.revision
+
+    def _name_newborn(self, first: int, size: int) -> None:
+        state = self.state
+        state.ties(changing=True)
+        for name in self.agents.names:
+            values = state.arrays[name]
+            for child in range(first, size) if values.dtype == object and name != "id" else ():
+                values[child] = values[self._parents.values[child - first]]
+        digits = state.arrays["key"][first:].astype(">u8").tobytes().hex(" ", 8)
+        state.arrays["id"][first:] = digits.split()
+        check_limit("agents", size - state.departed, "The run")
+
+    def synced(self) -> State:
+        """The state, for code that works on arrays in the middle of a step."""
+        self.sync()
+        return self.state
+
+    def checkpoint(self, turn: int, phase: int, done: int) -> None:
+        """A step begins. A compiled loop that gives up is undone to here."""
+        if self.steps_left is not None:
+            if not self.steps_left:
+                raise Paused(turn, phase, done)
+            self.steps_left -= 1
+
+    # The fields of rows
+
+    def _fields(self, table: str) -> dict[str, Field]:
+        found: dict[str, Field] = {}
+        if full_name(table, "x") in self.state.fixed:
+            for name in ("dx", "dy"):
+                found[name] = fields.Offset(self, name, self.stored(full_name(table, name[1])))
+        if table == "agents":
+            found["last_active"] = fields.Private(fields.LastActive(self, "last_active"), "hidden")
+            for name in ("reward", "failed"):
+                found[name] = fields.Private(fields.Told(self, name), "own")
+        for name, column in self.columns.items():
+            if table_of(name) == table:
+                field = self.field(name)
+                if column.visibility != "shown" and table != "world":
+                    private = column.visibility if table == "agents" else "hidden"
+                    field = fields.Private(field, private)
+                found[name.removeprefix(f"{table}.")] = field
+        return found
+
+    def field(self, name: str) -> Field:
+        """A column, as a rule that may see all reads it."""
+        state, column = self.state, self.columns[name]
+        if name == "cell" and self.on_grid:
+            return fields.Cell(self)
+        if name == full_name(table_of(name), "key") and table_of(name) != "world":
+            return fields.Keys(self, self.tables[table_of(name)])
+        if column.derive is not None:
+            rule = per_agent(column.derive, self.env)
+            return fields.Derived(self, name, column.kind, rule and rule.call)
+        kept = name in state.fixed or name in ("id", "present") or name in POSTS
+        writer = NOBODY if kept and name != "posts.text" else WRITE
+        return fields.stored_field(self, name, self.stored(name), column.kind, writer)
+
+    def _known(self) -> dict[str, Field]:
+        found: dict[str, Field] = {n: fields.Setting(self, n, self.env) for n in self.env.announced}
+        found |= {name: fields.Setting(self, name, self) for name in ("round", "stage")}
+        for name, field in self._fields("world").items():
+            if self.columns[f"world.{name}"].visibility != "hidden":
+                found[name] = field
+        return found
+
+    def _of_scene(self) -> dict[str, Field]:
+        found = {name: field for name, field in self._known().items() if not hasattr(World, name)}
+        found |= {name: fields.AllRows(self, name) for name in self.tables}
+        return {"focus": fields.Setting(self, "focus", self.env)} | found | self._fields("world")
+
+    # What the methods of `world` are made of
+
+    @cached_property
+    def ties(self) -> Ties:
+        return Ties(self)
+
+    @cached_property
+    def living(self) -> Living:
+        return Living(self)
+
+    @pure
+    def groups(self, column: str) -> Groups:
+        if column not in self._groups:
+            if column not in self.agents.fields:
+                raise unknown("column of agents", column, self.agents.fields)
+            field: Any = getattr(self.agents.fields[column], "field", self.agents.fields[column])
+            followed = isinstance(field, fields.Numbers) and column not in self.state.fixed
+            self.sync()
+            self._groups[column] = Groups(self, column, field if followed else None)
+            if followed:
+                field.groups = self._groups[column]
+        return self._groups[column]
+
+    @cached_property
+    def _places(self) -> tuple[Stored, ...]:
+        crowd = "cells.agents" if self.on_grid else "_crowd"
+        return tuple(map(self.stored, ("_space", "_cells", crowd, "_place", "x", "y")))
+
+    def places(self) -> tuple[Array, Array, Array, Array, Array, Array]:
+        """What the functions of `places` begin with."""
+        space, cells, crowd, place, x, y = self._places
+        return space.array, cells.array, crowd.array, place.array, x.array, y.array
+
+    def found(self, count: int) -> Stored:
+        """Memory for a method to list `count` rows in."""
+        if count >= len(self._found.values):
+            _reserve(self._found, count + 1)
+        return self._found
+
+    def weights_seen(self, feed: Feed) -> list[float]:
+        if self.mode != POLICY:
+            raise PomgError(
+                "Only a policy can read the weights of a feed.", "Use world.weight(me, other)."
+            )
+        if feed._table.source is not self.agents:
+            return [1.0] * len(feed)
+        return [self.ties.weight(self.actor, self.agents.number(other)) for other in feed]
+
+    def count_draw(self, stream: int) -> int:
+        """How often the rule at hand has drawn from a stream before."""
+        count = self._draws[stream] = self._draws.get(stream, -1) + 1
+        return count
+
+    def draw(self, stream: int, key: int, count: int) -> float:
+        self._notes.values[_DREW] = 1
+        luck, nth = self.luck.values[self.actor], self.ledger.values[4 * self.actor + fast.NTH]
+        return fast.draw_one(luck, nth, stream, self.moment, key, count)
+
+    def check_in(self, row: int) -> None:
+        """Note that an agent acts now, and clear what it has just been told."""
+        ledger, at = self.ledger.values, 4 * row
+        ledger[at + fast.NTH] += 1
+        ledger[at + fast.LAST_ROUND] = self.round
+        ledger[at + fast.STATUS] = 0
+        ledger[at + fast.ACTIVATIONS] += 1
+        self.reward.values[row] = 0.0
+        if not COMPILED and self.mail.unread:
+            self.mail.mark_read(row)
+
+    def pay(self, row: int, amount: Any) -> None:
+        self.reward.values[row] += 0.0 + amount * 1
+        self.earned.values[row] += 0.0 + amount * 1
+
+    @pure
+    def reason(self, text: str) -> int:
+        """The code by which the ledger holds the reason for a failure."""
+        code = self.state.code_of(str(text))
+        if code >= len(self._failures.array):
+            self._failures.point(np.pad(self._failures.array, (0, code + 64)))
+        return code
+
+    def fail(self, row: int, reason: int, invalid: bool = False) -> None:
+        self.ledger.values[4 * row + fast.STATUS] = reason
+        self._failures.values[reason] += 1
+        self._notes.values[_FAILED] = 1
+        self._notes.values[_INVALID] += invalid
+
+    # New rows
+
+    def add_row(self, table: str) -> int:
+        """A blank row at the end of a table that is not the agents'."""
+        row = self.tables[table].add_row()
+        for stored, blank in self._blanks(table):
+            for at in range(len(blank)):
+                stored.values[row * len(blank) + at] = blank[at]
+        self.tables[table].keys.values[row] = fast.keyed(row, _key_of(table))
+        return row
+
+    @pure
+    def _blanks(self, table: str) -> tuple[tuple[Stored, Any], ...]:
+        if table == "agents" or f"{table}.x" in self.state.fixed:
+            raise PomgError(f"The kernel makes the {table}.", "Name a table of your own.")
+        if (table, "blanks") not in self.tasks:
+            names = (name for name in self.tables[table].names if name != f"{table}.key")
+            self.tasks[table, "blanks"] = tuple(
+                (self.stored(name), Stored(name, self.columns[name].kind.blank(1)).values)
+                for name in names
+            )
+        return self.tasks[table, "blanks"]
+
+    @cached_property
+    def _inherited(self) -> tuple[tuple[Stored, int], ...]:
+        arrays = self.state.arrays
+        names = [n for n in self.agents.names if n not in _ITS_OWN and arrays[n].dtype != object]
+        return tuple((self.stored(name), arrays[name][0].size) for name in names)
+
+    def inherit(self, child: int, parent: int) -> None:
+        for stored, size in self._inherited:
+            for at in range(size):
+                stored.values[child * size + at] = stored.values[parent * size + at]
+        born = child - len(self.state.arrays["key"])  # `sync` copies text, by this list
+        if born >= len(self._parents.values):
+            _reserve(self._parents, born + 1)
+        self._parents.values[born] = parent
+
+    def welcome(self, child: int, key: int) -> None:
+        """Open the kernel's books for a newborn."""
+        self.agents.keys.values[child] = key
+        self.luck.values[child] = fast.keyed(key, _key_of(self.state.seed))
+        self.present.values[child], self.partner.values[child] = True, -1
+        self.reward.values[child] = self.earned.values[child] = 0.0
+        for at in range(4):
+            self.ledger.values[4 * child + at] = self.round if at == fast.LAST_ROUND else 0
+
+
+_DREW, _FAILED, _INVALID = range(3)
+_key_of: Callable[[Any], int] = pure(lambda name: name_key(name))
+
+
+@python_only
+def _reserve(stored: Stored, size: int) -> None:
+    stored.point(np.resize(stored.array, 2 * size))
+
+
+class _Tables(dict[str, Growing]):
+    def __missing__(self, name: str) -> Growing:
+        raise unknown("table", name, self)

@@ -1,0 +1,283 @@
+"""The stage loop: all decide, then they act one by one, then they are paid; turn after turn."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel.config.spec import build, label
+from pomg.kernel.fast import Array
+from pomg.kernel.loop.each import views
+from pomg.kernel.loop.each.actions import Actions
+from pomg.kernel.loop.each.marks import COMPILED, final, prefetch
+from pomg.kernel.loop.each.rule import per_agent
+from pomg.kernel.loop.each.run import Run
+from pomg.kernel.loop.each.steps import Dealt, Policy, Reward, Transition
+from pomg.kernel.loop.each.tables import Row, scratch
+from pomg.kernel.loop.each.task import ACT, CHECK_IN, DECIDE, PAY, Cursor, Task
+from pomg.kernel.loop.minds import Mind
+from pomg.kernel.loop.observation import Brief
+from pomg.kernel.loop.turns import Turns
+from pomg.kernel.rules.families import AsExposure, AsPolicy
+from pomg.kernel.world import posts
+from pomg.kernel.world.rng import Rng
+
+ABSENT = -1  # in place of a fault: the agent had left before its turn
+_AHEAD = 16  # turns
+
+
+class Move:
+    """The rules of one stage, or of one further move in its turns."""
+
+    def __init__(self, stage: "Stage", brief: Brief, minds: Mind) -> None:
+        run, env = stage.run, stage.run.env
+        self.run, self.name, self.stage = run, brief.stage, stage
+        self.sources = {"inbox": views.Inbox(run)}
+        for name in brief.feeds:
+            self.sources[name] = self._source(env.feeds[name], f"feed/{name}")
+        self.actions = Actions(run, brief.actions, self.sources, slots=stage.watched)
+        legal = self._method("legal")
+        self.legal = legal and views.Legal(run, legal, brief.actions)
+        self.masked = {
+            name: (self.actions.fields[name], run.reason(f"{name} was not allowed"))
+            for name in (self.legal.sizes if self.legal else ())
+        }
+        idle = not brief.actions and not minds and per_agent(env.policy) is None
+        self.policy = None if idle else self._policy(env.policy, minds, "")
+        transition, reward = self._method("transition"), self._method("reward")
+        if not env.overrides("transition"):
+            stage.causes.append("the scenario has no transition")
+        self.transition = transition and Transition(run, transition, "transition", self.actions)
+        self.reward = reward and Reward(run, reward, self.actions)
+
+    def _rule(self, part: Any, what: str) -> Any:
+        rule = per_agent(part)
+        if rule is None:
+            self.stage.causes.append(f"{what} is not written for one agent")
+        else:
+            self.stage.rules.append(rule)
+        return rule
+
+    def _method(self, name: str) -> Any:
+        env = self.run.env
+        return self._rule(getattr(env, name), f"{name}()") if env.overrides(name) else None
+
+    def _source(self, exposure: Any, scope: str) -> Any:
+        state = self.run.state
+        while (other := AsExposure(exposure).stands_for) and other(state) is not None:
+            exposure = other(state)
+        rule = self._rule(exposure, f"the exposure rule {label(exposure)}")
+        if rule is None:
+            return views.Source(self.run, scope, self.run.agents)
+        if len(rule.arguments) < 4:
+            table = "agents"
+            if rule.broadcasts:
+                table = exposure(
+                    state, (nobody := np.zeros(0, np.int64)), Rng(state, nobody, scope)
+                ).table
+            return views.Exposed(self.run, scope, rule, None, table)
+        if state.env.shows == "posts" and hasattr(exposure, "reach"):
+            self.stage.causes.append(f"the posts for {label(exposure)} are gathered on arrays")
+        within = self._source(among(exposure), f"{scope}/among")
+        return views.Exposed(self.run, scope, rule, within, "")
+
+    def _policy(self, policy: Any, minds: Mind, prefix: str) -> Any:
+        mind = partial(self.stage.mind, minds, prefix)
+        own = {name.removeprefix(prefix) for name in minds if name.startswith(prefix)}
+        if (members := AsPolicy(policy).members) and members(own) and not self.stage.watched:
+            dealt = [self._policy(one, minds, prefix + part) for part, one in members(own).items()]
+            return Dealt(policy.member, mind(), dealt)
+        rule = self._rule(policy, f"the policy {label(policy)}")
+        if rule is not None:
+            self.stage.rules.insert(0, self.stage.rules.pop())
+        parts = self.actions, self.sources, self.legal, mind
+        return rule and Policy(self.run, rule, "policy", *parts, judged=True)
+
+    def decide(self, at: int, row: int) -> int:
+        """The code of the reason why an agent's decision fails, or 0."""
+        run = self.run
+        if not run.present.values[row]:
+            return ABSENT
+        if self.policy is None:
+            return 0
+        run.actor, run.stage = row, self.name
+        me = run.agents.row(row)
+        fault = self.policy.decide(at, me)
+        return self._forbidden(at, me) if self.legal is not None and not fault else fault
+
+    def _forbidden(self, at: int, me: Row) -> int:
+        masks = self.legal.of(at, me)
+        for name in masks:
+            if name in self.masked:
+                field, fault = self.masked[name]
+                if not masks[name][int(field.values.values[at])]:
+                    return fault
+        return 0
+
+    def act(self, first: int, step: int, count: int) -> None:
+        at = first + self.transition.nth(step, count)
+        if not self.stage.faults.values[at]:
+            self.run.stage = self.name
+            self.transition.act(at, self.stage.agents[at])
+
+    def pay(self, at: int) -> None:
+        if not self.stage.faults.values[at]:
+            self.run.stage = self.name
+            self.run.pay(self.stage.agents[at], self.reward.of(at, self.stage.agents[at]))
+
+
+def among(exposure: Any) -> Any:
+    """The rule that fills the `feed` of an exposure rule for one agent."""
+    return getattr(exposure, "among", None) or build("exposure", "neighbors")
+
+
+class Stage(Task):
+    """A stage whose rules are all written for one agent, unless it has `causes` why they are not.
+
+    `singly` says that each turn has one agent. A `watched` stage stops after each turn's decisions.
+    """
+
+    writes = True
+    plan: Any = None
+    agents: Any
+    cuts: Any
+    partners: Any = None
+
+    def __init__(
+        self, run: Run, briefs: list[Brief], minds: Mind, singly: bool, watched: bool
+    ) -> None:
+        super().__init__(run, briefs[0].stage)
+        self.singly, self.watched = singly, watched
+        self.causes: list[str] = []
+        self.minds: list[views.Minds] = []
+        self.faults = scratch("faults", np.int32)
+        self.moves = tuple(Move(self, brief, minds) for brief in briefs)
+        # The newborn get their minds after each turn, unless all minds start alike.
+        self.stops_for_births = bool(minds) and not AsPolicy(run.env.policy).starts_alike
+        self.last = self.offset = self.census = 0
+
+    def mind(self, minds: Mind, prefix: str) -> Any:
+        mind = views.Minds(self.run, minds, prefix, by_agent=True)
+        self.minds.append(mind)
+        return mind if mind.entries else None
+
+    def play_turns(self, plan: Turns, minds: Mind, cursor: Cursor, last: int) -> int:
+        """Play from `cursor` up to the turn `last`, and say before which turn it has stopped."""
+        if plan is not self.plan:
+            self._load(plan)
+        for mind in self.minds:
+            mind.load(minds)
+        state, first = self.run.state, self.cuts[cursor[0]]
+        self.last, self.census = last, len(state.arrays["key"])
+        stopped = self.execute(self.cuts[last] - first, cursor)
+        if self.compiled and len(state.arrays["_unread"]):
+            posts.mark_read(state, plan.agents[first : self.cuts[stopped]])
+        return stopped
+
+    def _load(self, plan: Turns) -> None:
+        self.plan, size = plan, len(plan.agents)
+        self.agents, self.cuts = plan.agents.data, plan.cuts.data
+        self.partners = None if plan.partners is None else plan.partners.data
+        self.offset = plan.numbers.item(0) if len(self.moves) > 1 else 0
+        self.faults.reserve(size)
+        for move in self.moves:
+            move.actions.reserve(size)
+            move.transition.reserve(1 if self.singly else size)
+
+    def play(self, turn: int, phase: int, done: int) -> int:
+        """Play up to the turn `last`, from the step `done` of a phase, and say where it stopped."""
+        run, agents, faults = self.run, self.agents, self.faults.values
+        counting = COMPILED or run.steps_left is not None
+        while turn < self.last:
+            first = self.cuts[turn]
+            count = 1 if self.singly else self.cuts[turn + 1] - first
+            move = self.moves[(turn + self.offset) % len(self.moves)]
+            if not COMPILED:
+                self._tell_state(first, move)
+            elif self.singly:
+                self._fetch_ahead(first)
+            if phase == DECIDE:
+                if self.partners is not None:
+                    self._pair(first, count)
+                for step in range(done, count):
+                    if counting:
+                        run.checkpoint(turn, DECIDE, step)
+                    faults[first + step] = move.decide(first + step, agents[first + step])
+                if self.watched:
+                    return turn
+            if phase <= CHECK_IN:
+                self._check_in(first, count)
+                move.transition.draw_order(agents, first, count)
+            if phase <= ACT:
+                for step in range(done if phase == ACT else 0, count):
+                    if counting:
+                        run.checkpoint(turn, ACT, step)
+                    move.act(first, step, count)
+            if move.reward is not None:
+                for step in range(done if phase == PAY else 0, count):
+                    if counting:
+                        run.checkpoint(turn, PAY, step)
+                    move.pay(first + step)
+            turn, phase, done = turn + 1, DECIDE, 0
+            if not COMPILED and run.mail.authors:
+                run.mail.end_turn()
+            if self.stops_for_births and run.agents.size.values[0] > self.census:
+                break
+        return turn
+
+    def _tell_state(self, first: int, move: Move) -> None:
+        """For posts, and for derived columns on arrays."""
+        state = self.run.state
+        state.turn, state.stage = self.plan.numbers.item(first), move.name
+
+    def _fetch_ahead(self, first: int) -> None:
+        """In a random order, most of the time would go on waiting for memory."""
+        if first + _AHEAD < len(self.agents):
+            run, row = self.run, self.agents[first + _AHEAD]
+            prefetch(run.ledger.values, 4 * row)
+            prefetch(run.luck.values, row)
+            prefetch(run.reward.values, row)
+            ties = run.ties
+            prefetch(ties.bounds.values, row * ties.stride)
+            start = ties.bounds.values[self.agents[first + _AHEAD // 2] * ties.stride]
+            prefetch(ties.pool.values, start)
+            prefetch(ties.pool.values, start + 7)
+
+    @final
+    def _pair(self, first: int, count: int) -> None:
+        for at in range(first, first + count):
+            self.run.partner.values[self.agents[at]] = self.partners[at]
+
+    @final
+    def _check_in(self, first: int, count: int) -> None:
+        for at in range(first, first + count):
+            fault = self.faults.values[at]
+            if fault != ABSENT:
+                self.run.check_in(self.agents[at])
+                if fault:
+                    self.run.fail(self.agents[at], fault, invalid=True)
+
+    def reads_feeds(self, turn: int) -> bool:
+        move = self.moves[(turn + self.offset) % len(self.moves)]
+        return move.policy is not None and not move.policy.views.keys() <= {"mind", "world"}
+
+    def decided(self, turn: int) -> tuple[Array, Mapping[str, Any], Array, dict[str, Any]]:
+        """Of a watched turn: the places of those present, what they returned, and who can do what."""
+        first, end = self.cuts[turn], self.cuts[turn + 1]
+        actions, faults = (
+            self.moves[(turn + self.offset) % len(self.moves)].actions,
+            self.faults.array,
+        )
+        places = np.arange(first, end)
+        valid = places[faults[first:end] == 0]
+        if self.run.state.departed:
+            places = places[faults[first:end] != ABSENT]
+        given = {field.name: field.given(places) for field in actions.all}
+        actors = self.plan.agents[valid]
+        return (
+            places,
+            given,
+            actors,
+            {field.name: field.taken(valid, actors) for field in actions.all},
+        )

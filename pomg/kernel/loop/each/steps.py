@@ -1,0 +1,137 @@
+"""One agent's decision and its consequences: the steps that every loop is made of."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel import fast
+from pomg.kernel.config.errors import PomgError
+from pomg.kernel.loop.each import views
+from pomg.kernel.loop.each.actions import Actions, AimedAt
+from pomg.kernel.loop.each.feeds import Draws
+from pomg.kernel.loop.each.fields import POLICY, READ, WRITE
+from pomg.kernel.loop.each.marks import final
+from pomg.kernel.loop.each.rule import Rule, keeps_to_itself
+from pomg.kernel.loop.each.run import Run
+from pomg.kernel.loop.each.tables import Row, scratch
+from pomg.kernel.world.keys import name_key
+
+
+def wanted(policy: Rule, feeds: Collection[str]) -> list[str]:
+    """What goes between a policy's `me` and `rng`: "mind", "world" or the name of a feed."""
+    known, names = {"mind", "world", "inbox", "choices", *feeds}, policy.arguments
+    found = [name if name in known else "feed" for name in names[1:-1]]
+    if len(names) < 2 or len(set(found)) < len(found) or ("feed" in found and "feed" not in feeds):
+        raise PomgError(
+            f"A policy for one agent cannot take ({', '.join(names)}).",
+            f"It takes `me` first and `rng` last, and between them any of: {', '.join(sorted(known))}.",
+        )
+    return found
+
+
+class Policy:
+    """A policy's rule with its arguments. Unless `judged`, its actions are only written down."""
+
+    def __init__(
+        self,
+        run: Run,
+        rule: Rule,
+        scope: str,
+        actions: Actions,
+        sources: Mapping[str, Any],
+        legal: Any,
+        mind: Callable[[], views.Minds | None],
+        judged: bool,
+    ) -> None:
+        self.run, self.call, self.rng = run, rule.call, Draws(run, scope)
+        self.actions, self.judged = actions, judged
+        self.views: dict[str, Any] = {}
+        for name in wanted(rule, run.env.feeds):
+            if name in sources:
+                self.views[name] = sources[name]
+            elif name in run.env.feeds:
+                self.views[name] = views.Missing()
+            elif name == "world":
+                self.views[name] = views.Known(run)
+            elif name == "choices":
+                self.views[name] = views.Choices(actions.all, legal)
+            elif (own := mind()) is not None:
+                self.views[name] = own
+            else:
+                remedy = 'Start one with @pomg.each(mind={"name": 0.0}).'
+                raise PomgError("This policy has no mind.", remedy)
+
+    def decide(self, at: int, me: Row) -> int:
+        """Write down the agent's actions, and give the code of the reason why they fail, or 0."""
+        seen = {name: view.of(at, me) for name, view in self.views.items()}
+        self.run.mode = POLICY
+        self.run.forget_draws()
+        given = self.call(me, *seen.values(), self.rng)
+        return self.actions.take(at, me, given, seen, self.judged)
+
+
+class Dealt:
+    """Several policies. `member(me, mind)` says which of them an agent follows."""
+
+    def __init__(self, member: Callable[..., int], mind: views.Minds, policies: list[Any]) -> None:
+        self.member, self.mind, self.policies = member, mind, tuple(policies)
+
+    def decide(self, at: int, me: Row) -> int:
+        self.mind.run.mode = POLICY
+        chosen = self.member(me, self.mind.of(at, me))
+        for number, policy in enumerate(self.policies):
+            if number == chosen:
+                return policy.decide(at, me)
+        raise IndexError(chosen)
+
+
+class Transition:
+    """Applies an agent's actions. In a turn of several, the order is drawn by lot."""
+
+    def __init__(self, run: Run, rule: Rule, scope: str, actions: Actions) -> None:
+        self.run, self.call, self.rng, self.actions = run, rule.call, Draws(run, scope), actions
+        stored = (n for n, c in run.columns.items() if c.derive is None)
+        plain = (n for n, field in actions.fields.items() if not isinstance(field, AimedAt))
+        self.in_any_order = keeps_to_itself(rule, frozenset(stored), frozenset(plain))
+        self.stream = name_key(scope, "turn order")
+        self.draws, self.order = scratch("draws", np.float64), scratch("order")
+        self.bins = scratch("bins", np.int32)
+
+    def reserve(self, size: int) -> None:
+        if not self.in_any_order:
+            self.draws.reserve(size)
+            self.order.reserve(size)
+            self.bins.reserve(2 * size + 1)
+
+    @final
+    def draw_order(self, agents: Any, first: int, count: int) -> None:
+        if count > 1 and not self.in_any_order:
+            for step in range(count):
+                self.run.actor = agents[first + step]
+                self.draws.values[step] = self.run.draw(self.stream, 0, 0)
+            fast.order_by(self.draws.array, count, self.bins.array, self.order.array)
+
+    def nth(self, step: int, count: int) -> int:
+        """Who of the turn's `count` comes at this step."""
+        return step if count == 1 or self.in_any_order else self.order.values[step]
+
+    def act(self, at: int, row: int) -> None:
+        run = self.run
+        if run.present.values[row]:
+            run.actor, run.mode = row, WRITE
+            run.forget_draws()
+            if self.actions.aims:
+                self.actions.drop_the_departed(at)
+            self.call(run.scene.row(0), run.agents.row(row), self.actions.table.row(at), self.rng)
+
+
+class Reward:
+    def __init__(self, run: Run, rule: Rule, actions: Actions) -> None:
+        self.run, self.call, self.actions = run, rule.call, actions
+
+    def of(self, at: int, row: int) -> float:
+        run = self.run
+        run.actor, run.mode = row, READ
+        amount = self.call(run.scene.row(0), run.agents.row(row), self.actions.table.row(at))
+        return 0.0 if amount is None else float(amount * 1)

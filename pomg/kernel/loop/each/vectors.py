@@ -1,0 +1,69 @@
+"""The value of a column that holds several numbers."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel.fast import Array
+
+
+class Vector(np.ndarray):
+    """A copy of one agent's numbers. Setting an entry also sets it in the column, with its checks.
+
+    An entry is one of Python's own numbers, and whatever is computed from it is a plain array.
+    """
+
+    # Puts a changed copy of these numbers where they came from. None if they came from nowhere.
+    write_back: Callable[[Array, Array], None] | None = None
+
+    @classmethod
+    def of(cls, values: Array, write_back: Callable[[Array, Array], None]) -> "Vector":
+        vector = values.view(cls)
+        vector.write_back = write_back
+        vector.setflags(write=False)  # so that sort(), fill() and their like lose no write
+        return vector
+
+    def __getitem__(self, index: Any) -> Any:
+        plain = self.view(np.ndarray)
+        found = plain[index]
+        if not isinstance(found, np.ndarray):
+            return found.item()
+        if self.write_back is None or not np.may_share_memory(found, plain):
+            return found
+        return Vector.of(found, lambda before, after: self.__setitem__(index, after))
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        before = self.view(np.ndarray)
+        if self.write_back is None:
+            before[index] = values
+            return
+        after = before.astype(object)
+        after[index] = values
+        self.write_back(before, after)
+        _writable(before)[...] = after
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tolist()) if self.ndim == 1 else map(self.__getitem__, range(len(self)))
+
+    def copy(self, order: Any = "C") -> Any:
+        return np.array(self, order=order)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **more: Any) -> Any:
+        plain = [np.asarray(x) if isinstance(x, Vector) else x for x in inputs]
+        target = inputs[0] if method == "at" else more.pop("out", (None,))[0]
+        with np.errstate(divide="raise", invalid="raise"):
+            if method == "at":
+                ufunc.at(found := plain[0].astype(object), *plain[1:])
+            else:
+                found = getattr(ufunc, method)(*plain, **more)
+        if target is None:
+            return found
+        target[...] = found
+        return target
+
+
+def _writable(values: Array) -> Array:
+    view = values.view()
+    view.setflags(write=True)  # allowed, since the copy that it looks at is writable
+    return view
