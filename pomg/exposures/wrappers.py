@@ -184,7 +184,7 @@ class Noise(Wrapper):
         }
 
     def _misread(self, feed: Feed, name: str, kind: Number | Choice, rng: Rng) -> Array:
-        values = feed[name]
+        values = np.asarray(feed[name])
         draws = [feed.draw(rng, str(at)) for at in range(2 * int(np.prod(kind.shape)))]
         u, v = np.reshape(draws, (2, len(draws) // 2, len(values))).transpose(0, 2, 1)
         u, v = u.reshape(values.shape), v.reshape(values.shape)

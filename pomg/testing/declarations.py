@@ -93,9 +93,8 @@ class _Claims(_Always):
     checks: Checks | None = None
 
     def look(self, state: State) -> None:
-        self.checks, state.strict = self.checks or Checks(state), True
+        self.checks = self.checks or Checks(state)
         self.checks.claims(state)
-        state.strict = False
 
     def after_event(self, sim: Sim, event: Event, planned: bool) -> None:
         self.checks = Checks(sim.state)

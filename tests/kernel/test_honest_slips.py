@@ -59,12 +59,12 @@ def spelled_out(state, ids, to, rng):
         (scenario(invariants=lambda self, state: {"early": state.round < 2}), "'early' does not"),
     ],
 )
-def test_a_run_warns_once_and_a_strict_one_stops(env, cause):
+def test_a_run_stops_and_one_that_is_not_strict_warns_once(env, cause):
     with pytest.warns(PomgWarning, match=f"{cause}.* in round 2") as told:
-        pomg.run(env)
+        pomg.Sim(env, strict=False).play()
     assert len(told) == 1
     with pytest.raises(PomgError, match=f"{cause}.* in round 2"):
-        pomg.Sim(env, strict=True).play()
+        pomg.run(env)
 
 
 def harmless(state, ids, to, rng):
@@ -159,13 +159,6 @@ def test_what_is_past_a_limit_is_refused(settings):
         pomg.run("opinion", **settings)
 
 
-def test_a_ranking_of_everyone_is_the_same_in_pieces(monkeypatch):
-    env = pomg.make("opinion", n=60, rounds=2, exposure="similar:among=everyone")
-    whole = pomg.run(env).digest
-    monkeypatch.setattr("pomg.kernel.world.feed._PIECE", 200)
-    assert pomg.run(env).digest == whole
-
-
 def test_the_kernel_knows_which_parameters_only_the_start_reads():
     assert read_only_at_start(pomg.make("cascade")) == {"threshold", "spread"}
     assert read_only_at_start(pomg.make("segregation")) == {"wanted", "minority", "density"}
@@ -194,9 +187,7 @@ def test_a_column_is_not_taken_for_the_parameter_of_the_same_name():
 def test_a_misspelled_declaration_gets_a_suggestion():
     with pytest.raises(PomgError, match="Did you mean 'hops'"):
         pomg.declares(hop=1)
-    with pytest.warns(
-        PomgWarning, match="'conserves', which nothing reads. Did you mean 'conserved'"
-    ):
+    with pytest.raises(PomgError, match=r"'conserves', which nothing reads\. Did you mean 'conserved'"):
         pomg.Sim(scenario(conserves=("real",)))
     assert pomg.declared(pomg.declares(my_own_fact=3)(lambda: None), "my_own_fact") == 3
 

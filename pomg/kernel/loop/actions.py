@@ -8,7 +8,8 @@ import numpy as np
 from pomg.kernel.config.errors import PomgError, unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.loop.observation import Observation, Turn
-from pomg.kernel.rules.kinds import Kind, PerSource, Target, Text, shaped
+from pomg.kernel.rules.kinds import Choice, Kind, PerSource, Target, Text, shaped
+from pomg.kernel.world.labelled import Labelled, labels_of, positions, with_labels
 
 
 class Aimed(NamedTuple):
@@ -47,6 +48,8 @@ def resolve(
             turn.live().aimed[name] = turn.feed(kind.feed).table
             aimed.append((name, turn.feed(kind.feed)))
         value = given[name] if name in given else kind.blank(size)
+        if isinstance(value, Labelled):  # a column's options go by their labels
+            value = positions(labels_of(name, getattr(kind, "each", kind)), value)
         if not kind.fits(value, size):
             value = shaped(kind, value, size, f"The policy's action {name!r}")
             if (bad := kind.invalid(value)) is not None:
@@ -71,6 +74,18 @@ def resolve(
     able = reasons == ""
     values = {name: v if isinstance(v, Aimed) else v[able] for name, v in values.items()}
     return turn.ids[able], values, reasons
+
+
+def labelled(kinds: Mapping[str, Kind], actions: Mapping[str, Any]) -> dict[str, Any]:
+    """Actions as a scenario gets them: each `Choice` also answers to its labels."""
+    found = dict(actions)
+    for name, kind in kinds.items():
+        if isinstance(kind, Choice):
+            found[name] = with_labels(found[name], labels_of(name, kind))
+        elif isinstance(kind, PerSource):
+            values = with_labels(found[name].values, labels_of(name, kind.each))
+            found[name] = found[name]._replace(values=values)
+    return found
 
 
 def merge(actions: dict[str, Any], given: Any, obs: Observation, own: Array, who: str) -> None:

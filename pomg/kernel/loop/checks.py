@@ -29,9 +29,9 @@ class Checks:
 
     def after_round(self, state: State) -> None:
         for name, table, kind in self.kinds:
-            values = (
-                state.present(name) if state.departed and table == "agents" else state.arrays[name]
-            )
+            values = state.arrays[name]
+            if state.departed and table == "agents":
+                values = values[state.everyone]
             values = values[None] if table == "world" else values
             if not kind.fits(values, len(values)) and (bad := kind.invalid(values)) is not None:
                 whose = f" for agent {state.present('id')[bad][0]!r}" if table == "agents" else ""

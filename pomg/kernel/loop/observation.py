@@ -14,6 +14,7 @@ from pomg.kernel.rules.columns import BUILT_IN, Column, full_name, table_of
 from pomg.kernel.rules.kinds import Choice, Kind, Number, shaped
 from pomg.kernel.world import moving
 from pomg.kernel.world.feed import Feed, Slots
+from pomg.kernel.world.labelled import with_labels
 from pomg.kernel.world.rng import Rng
 from pomg.kernel.world.state import State
 
@@ -240,7 +241,8 @@ class Observation:
         if column is not None and "." not in name:
             return state.read(name, ids)
         if name in self:
-            return np.repeat(state[name][None], len(ids), axis=0)
+            repeated = np.repeat(np.asarray(state[name])[None], len(ids), axis=0)
+            return with_labels(repeated, state.labels(name))
         raise unknown("column of an observation", name, filter(self.__contains__, state.columns))
 
     @property

@@ -27,7 +27,7 @@ class Profile:
         total = sum(self.seconds.values()) or 1.0
         rows = [f"{s:9.3f} s {s / total:4.0%}  {name}" for name, s in self.seconds.items()]
         calls = f"{self.activations:,} activations in {self.calls:,} calls of the policy."
-        calls = calls if self.calls else f"{self.activations:,} activations, all compiled."
+        calls = calls if self.calls else f"{self.activations:,} activations, in one loop a stage."
         return "\n".join([*rows, calls, *self.advice])
 
 
@@ -59,6 +59,10 @@ def profile(sim: Sim, rounds: int | None = None) -> Profile:
     slowest = dict(sorted(seconds.items(), key=lambda item: -item[1]))
     advice = [
         f"The stage {name!r} is not compiled: {why}." for name, why in sim.sweeps.reasons.items()
+    ]
+    short = sim.sweeps.plain - sim.sweeps.reasons.keys()
+    advice += [
+        f"The stage {name!r} was over before compiling it would pay." for name in sorted(short)
     ]
     activations = int(sim.state.activations.sum() - before)
     return Profile(slowest, activations, counter.calls, [*advice, *counter.advice.values()])
@@ -106,7 +110,9 @@ def _by_component(entries: list[Any], names: dict[Any, str]) -> dict[str, float]
             charge(caller, amount * t / total, path | {code})
 
     for entry in entries:
-        if "pomg_loop_" in str(entry.code):
+        if getattr(entry.code, "co_qualname", "") == "Frame.run":
             names[entry.code] = "the compiled loop"
+        elif getattr(entry.code, "co_qualname", "") in ("Program.__init__", "Program.compile"):
+            names[entry.code] = "compiling"
         charge(entry.code, entry.inlinetime, frozenset())
     return seconds

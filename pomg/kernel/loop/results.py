@@ -54,7 +54,7 @@ def table(state: State, name: str = "agents") -> "pd.DataFrame":
             for n in names
             if n not in BUILT_IN or n == "id" or (n == "present" and state.departed)
         ]
-    columns = {column.removeprefix(f"{name}."): state[column] for column in names}
+    columns = {column.removeprefix(f"{name}."): np.asarray(state[column]) for column in names}
     return pd.DataFrame({k: v.tolist() if v.ndim > 1 else v.copy() for k, v in columns.items()})
 
 

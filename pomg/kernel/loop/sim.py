@@ -15,7 +15,7 @@ from pomg.kernel.config.limits import check_limit
 from pomg.kernel.config.spec import build
 from pomg.kernel.fast import Array
 from pomg.kernel.loop import batching, checks, minds, results, start, turns
-from pomg.kernel.loop.actions import resolve
+from pomg.kernel.loop.actions import labelled, resolve
 from pomg.kernel.loop.each.executor import Executor
 from pomg.kernel.loop.each.stage import Stage
 from pomg.kernel.loop.each.task import CHECK_IN, DECIDE
@@ -46,8 +46,7 @@ class Sim:
         self, env: "Env", seed: int = 0, watchers: Iterable[Watcher] = (), *, strict: bool = True
     ) -> None:
         self.origin = env  # the rules at the start
-        self.state = start.start(env, int(seed))
-        self.state.strict = strict
+        self.state = start.start(env, int(seed), strict)
         self.minds: Mind = {}
         self.history: list[dict[str, float]] = []  # the outcomes after each round, from 0
         self.watchers = list(watchers)
@@ -185,13 +184,10 @@ class Sim:
                 state.fail(turn.ids[reasons == reason], str(reason))
         if len(actors):
             state.batch = (turn.ids, turn.numbers) if self.batched else None
-            state.watched = {}
-            env.transition(state, actors, step.actions, Rng(state, actors, "transition"))
-            state.watched = None
-            if (
-                "reward" in self._hooks
-                and (due := env.reward(state, actors, step.actions)) is not None
-            ):
+            actions = labelled(turn.brief.actions, step.actions)
+            with state.watching():
+                env.transition(state, actors, actions, Rng(state, actors, "transition"))
+            if "reward" in self._hooks and (due := env.reward(state, actors, actions)) is not None:
                 state.pay(actors, due)
             state.batch = None
             if len(state.arrays["posts.key"]):
@@ -201,7 +197,7 @@ class Sim:
         self._close_turn()
 
     def _tear(self, error: BaseException) -> None:
-        self._torn, self.turn, self.state.watched = True, None, None
+        self._torn, self.turn = True, None
         if isinstance(error, ValueError) and "read-only" in str(error):
             raise PomgError(
                 (
@@ -267,17 +263,28 @@ class Sim:
         if self.batched or (stage := self._loop_for(plan, watched)) is None:
             return False
         last = len(plan.cuts) - 1
-        if self.pending and any(event.conditional for event in self.pending):
+        if self.pending and (waiting := [event for event in self.pending if event.conditional]):
             self._set_turn(plan)
-            if self._fire_due():
+            if self._fire_due() or (not watched and self._waited(stage, plan, waiting)):
                 return True
             last = self.cursor + 1
-            self.sweeps.note(stage.name, "an event is waiting for its condition")
-            self.sweeps.slowly()
         if watched:
             self._watched_turn(stage, plan)
         else:
             self.cursor = stage.play_turns(plan, self.minds, (self.cursor, DECIDE, 0), last) - 1
+        self._close_turn()
+        return True
+
+    def _waited(self, stage: Stage, plan: Turns, events: list[Event]) -> bool:
+        """Play on past turns before which none of these events can fall due."""
+        waiting = self.sweeps.waiting(stage, self.briefs, self.minds)
+        stopped = waiting.play(plan, self.minds, self.cursor, events)
+        if waiting.trouble:
+            self.sweeps.note(stage.name, waiting.trouble)
+            self.sweeps.slowly()
+        if stopped == self.cursor:
+            return False
+        self.cursor = stopped - 1
         self._close_turn()
         return True
 
@@ -384,9 +391,8 @@ class Sim:
         state, self.plan = self.state, None
         state.end_stage()
         if "settle" in self._hooks:
-            state.watched = {}
-            state.env.settle(state, Rng(state, state.everyone, "settle"))
-            state.watched = None
+            with state.watching():
+                state.env.settle(state, Rng(state, state.everyone, "settle"))
         if len(state.arrays["posts.key"]):
             posts.sort(state)
         if self.minded < len(state.arrays["key"]):
@@ -443,7 +449,8 @@ class Sim:
             self.pending.remove(event)
         if event.set:
             self._change(event.set)
-        event.happen(state, Rng(state, state.everyone, "event"))
+        with state.watching():
+            event.happen(state, Rng(state, state.everyone, "event"))
         self.fired.append(event)
         self._checks = checks.Checks(state)
         if unplanned:

@@ -50,7 +50,7 @@ _DECLARATIONS = frozenset({*vars(Rules), *facts_of(AsScenario), "caps"})
 _NOBODY = Network.numbered(Graph.of(0))
 
 
-def start(env: "Env", seed: int) -> State:
+def start(env: "Env", seed: int, strict: bool = True) -> State:
     empty = State(env, seed, _NOBODY)
     blank = Rng(empty, empty.everyone, "network")
     network = _network(env, blank)
@@ -61,7 +61,7 @@ def start(env: "Env", seed: int) -> State:
         network = network.renamed(dealt)
         roster = None if roster is None else [new_id[name] for name in roster]
     state = State(env, seed, network)
-    state.drew, ids = empty.drew, state.everyone
+    state.strict, state.drew, ids = strict, empty.drew, state.everyone
     declare(state)
 
     tables = [(ids, network.attributes)]
@@ -77,10 +77,13 @@ def start(env: "Env", seed: int) -> State:
         moving.place(state, ids)
     if env.prior is not None:
         check_needs(state, env.prior)
-        env.inform(state, np.unique(as_rows(env.prior(state, ids, Rng(state, ids, "prior")))))
+        informed = np.unique(as_rows(env.prior(state, ids, Rng(state, ids, "prior"))))
+        with state.watching():
+            env.inform(state, informed)
         for name, rows, values in given:  # a start that was written down outranks a drawn one
             state.arrays[name][rows] = state[name][rows] if name in state.fixed else values
-    env.setup(state, Rng(state, ids, "setup"))
+    with state.watching():
+        env.setup(state, Rng(state, ids, "setup"))
     check_rules(state)
     for event in env.events:
         check_event(state, event)

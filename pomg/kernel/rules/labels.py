@@ -17,15 +17,16 @@ class Labels(NamedTuple):
     texts: tuple[str, ...]
     yes_or_no: bool  # whether the first label can be read as false, and the second as true
 
-    @classmethod
-    def of(cls, texts: tuple[str, ...], name: str) -> "Labels":
+    @staticmethod
+    @cache
+    def of(texts: tuple[str, ...], name: str) -> "Labels":
         if len(texts) != 2:
-            return cls(texts, False)
+            return Labels(texts, False)
         first, second = (text.lower() for text in texts)
         stem = name.rpartition(".")[2].removeprefix("is_").lower()[:5]
         named_first = first[:5] == stem != second[:5]  # as in ill: Choice("ill", "well")
         negated = second in (f"un{first}", f"in{first}", f"dis{first}")
-        return cls(texts, not (_YES.match(first) or _NO.match(second) or named_first or negated))
+        return Labels(texts, not (_YES.match(first) or _NO.match(second) or named_first or negated))
 
     def check_truth(self) -> None:
         if not self.yes_or_no:
@@ -88,6 +89,10 @@ class Option(int):
 
     def __format__(self, specification: str) -> str:
         return format(self.text, specification)
+
+    def item(self) -> int:
+        """Its position, as for an entry of any other array."""
+        return int(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _option, (self.labels, int(self))

@@ -12,6 +12,7 @@ from pomg.kernel.config.errors import PomgError
 from pomg.kernel.config.limits import check_limit
 from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import full_name
+from pomg.kernel.world.labelled import positions, with_labels
 from pomg.kernel.world.rng import Rng, as_rows
 
 if TYPE_CHECKING:
@@ -67,19 +68,22 @@ class Slots:
     def __getitem__(self, name: str) -> Array:
         column = self._column(name)
         if name in self._altered:
-            return self._altered[name].copy()
+            return with_labels(self._altered[name].copy(), self._state.labels(column))
         return self._state.read(column, self._rows())
 
     def spread(self, values: ArrayLike) -> Array:
         """One value per reader, repeated for each of its slots."""
         self._slots()
-        return np.repeat(values, self.count, axis=0)
+        found = np.repeat(np.asarray(values), self.count, axis=0)
+        return with_labels(found, getattr(values, "labels", None))
 
     def split(self, values: str | ArrayLike) -> list[Array]:
         """One array per reader. Slow, but right for prompts and for a look."""
         return np.split(self._values(values), self._cuts()[1:-1]) if len(self) else []
 
     def sum(self, values: str | ArrayLike) -> Array:
+        if isinstance(values, str) and (labels := self._state.labels(self._column(values))):
+            labels.check_number()
         *span, data = self._source(values)
         if data.ndim == 1:
             return fast.total(*span, data)
@@ -118,6 +122,13 @@ class Slots:
 
     def at(self, values: str | ArrayLike, slots: ArrayLike, default: ArrayLike = 0) -> Array:
         """The value in one slot of each reader, and `default` where there is no such slot."""
+        named = isinstance(values, str)
+        labels = self._state.labels(self._column(values)) if named else None  # type: ignore[arg-type]
+        labels = labels or getattr(values, "labels", None)
+        found = self._at(values, slots, positions(labels, default))
+        return with_labels(found, labels) if found.dtype.kind == "i" else found
+
+    def _at(self, values: str | ArrayLike, slots: ArrayLike, default: ArrayLike) -> Array:
         starts, stops, index, items, data = self._source(values)
         slots, out = self._each(slots, np.int64), np.array(default)
         if data.ndim == 1 and out.shape == slots.shape and out.dtype == data.dtype != object:
@@ -174,7 +185,7 @@ class Slots:
         return self._flat
 
     def _values(self, values: str | ArrayLike) -> Array:
-        flat = self[values] if isinstance(values, str) else np.asarray(values)
+        flat = np.asarray(self[values] if isinstance(values, str) else values)
         if flat.shape[:1] != (self._cuts()[-1],):
             raise PomgError(
                 f"Expected a value for each of {self._cuts()[-1]} slots, found shape {flat.shape}.",

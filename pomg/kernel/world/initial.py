@@ -1,11 +1,13 @@
 """Columns come into being: declared by a scenario and its rules, and filled as `initial` says."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pomg.kernel.config.errors import PomgError, unknown
+from pomg.kernel.config.limits import check_limit
 from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import BUILT_IN, KEY, Column, table_of
 from pomg.kernel.rules.families import AsRule
@@ -44,6 +46,8 @@ def _add(state: "State", name: str, column: Column) -> None:
         state.arrays.setdefault(f"{table}.key", np.zeros(0, np.uint64))
     state.columns[name] = column
     if name not in state.arrays and column.derive is None:
+        rows = 1 if table == "world" else max(state.size(table), 1)
+        check_limit("cells", rows * math.prod(column.kind.shape), f"The column {name!r}")
         blank = column.kind.blank(1 if table == "world" else state.size(table))
         state.arrays[name] = blank.reshape(column.kind.shape) if table == "world" else blank
 

@@ -78,7 +78,8 @@ def inbox(state: "State", ids: Array) -> Feed:
 
 def mark_read(state: "State", ids: Array) -> None:
     unread = state.arrays["_unread"]
-    state.arrays["_unread"] = unread[~np.isin(state["posts.to"][unread], ids)]
+    if len(unread):
+        state.arrays["_unread"] = unread[~np.isin(state["posts.to"][unread], ids)]
 
 
 def require_talk(state: "State", part: str) -> None:

@@ -2,7 +2,8 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +16,12 @@ from pomg.kernel.config.limits import check_limit
 from pomg.kernel.fast import Array, roomy
 from pomg.kernel.rules.columns import BUILT_IN, POSTS, Column, full_name, table_of
 from pomg.kernel.rules.kinds import shaped
+from pomg.kernel.rules.labels import Labels
 from pomg.kernel.world import moving, places, posts
 from pomg.kernel.world.feed import Feed
 from pomg.kernel.world.initial import declarations, initialize
 from pomg.kernel.world.keys import group_numbers, keyed, keys_of, name_key, rank_among_equals, texts
+from pomg.kernel.world.labelled import labels_of, positions, with_labels
 from pomg.kernel.world.moving import Radius
 from pomg.kernel.world.network import Graph, Network
 from pomg.kernel.world.rng import Rng, as_rows
@@ -143,6 +146,15 @@ class State:
             self._warned |= {kind}
             warnings.warn(f"{cause} {remedy}", PomgWarning, stacklevel=2)
 
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """While a scenario's code runs, the columns that it gets notice a lost or cut write."""
+        self.watched = {}
+        try:
+            yield
+        finally:
+            self.watched = None
+
     # Reading
 
     def __contains__(self, name: str) -> bool:
@@ -155,10 +167,12 @@ class State:
                 stored = stored.view()
                 stored.flags.writeable = False
                 return stored
-            if self.watched is None or name not in self.env.all_columns or not stored.ndim:
+            if name not in self.env.all_columns:
                 return stored
+            if self.watched is None:
+                return with_labels(stored, self.labels(name))
             if name not in self.watched:
-                self.watched[name] = watch(name, stored, self.complain)
+                self.watched[name] = watch(name, stored, self.complain, self.labels(name))
             return self.watched[name]
         if name not in self.columns:
             raise unknown("column", name, self.columns)
@@ -168,13 +182,18 @@ class State:
         """A copy of some rows of a column. A derived column is computed for those rows only."""
         stored = self.arrays.get(name)
         if stored is not None:
-            return stored[rows]
+            return with_labels(stored[rows], self.labels(name))
         if name not in self.columns or (derive := self.columns[name].derive) is None:
             raise unknown("column", name, self.columns)
         if len(rows) > self.size(table_of(name)):
             return self[name][rows]
         kind = self.columns[name].kind
-        return shaped(kind, derive(self.env, self, rows), len(rows), f"Column {name!r}").copy()
+        found = shaped(kind, derive(self.env, self, rows), len(rows), f"Column {name!r}").copy()
+        return with_labels(found, self.labels(name)) if found.dtype.kind == "i" else found
+
+    def labels(self, name: str) -> Labels | None:
+        """Those of a column that is a `Choice`."""
+        return labels_of(name, self.columns[name].kind) if name in self.columns else None
 
     def size(self, table: str = "agents") -> int:
         """The number of rows. Agents who have left keep theirs."""
@@ -336,7 +355,7 @@ class State:
         if name not in self.arrays:
             raise unknown("stored column", name, self.arrays.keys() & self.columns.keys())
         check_whole(name, self.arrays[name].dtype, values, self.complain)
-        self.arrays[name][...] = values
+        self.arrays[name][...] = positions(self.labels(name), values)
 
     def add(self, name: str, targets: ArrayLike, amounts: ArrayLike) -> None:
         """Add to others' rows. Repeated targets all count, in order; -1 is nobody."""

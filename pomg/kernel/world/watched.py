@@ -9,58 +9,86 @@ from typing import Any
 import numpy as np
 
 from pomg.kernel.fast import Array
+from pomg.kernel.rules.labels import Labels
+from pomg.kernel.world.labelled import Labelled
 
 Complain = Callable[[str, str, str], None]  # the column, what is wrong with it, and the remedy
 _SUMS = (np.add, np.subtract, np.multiply, np.true_divide)
+_PUTS = {np.copyto: 1, np.putmask: 2, np.place: 2, np.put_along_axis: 2}  # and where the values are
 
 
-class Watched(np.ndarray):
-    """A view of a column. What is read from it, or computed, is a plain array again."""
+class Watched(Labelled):
+    """A view of a column. What is copied from it, or computed, is not watched."""
 
     name = ""
     complain: Complain | None = None
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **more: Any) -> Any:
-        return _plainly(ufunc, method, inputs, more)
+        # These two cut a fraction where `+=` refuses it.
+        if method == "at" and isinstance(inputs[0], Watched) and len(inputs) == 3:
+            inputs[0].check(ufunc(np.asarray(inputs[0])[inputs[1]], inputs[2]))
+        elif more.get("casting") == "unsafe" and any(out is self for out in more.get("out", ())):
+            self.check(getattr(ufunc, method)(*map(np.asarray, inputs)))
+        return super().__array_ufunc__(ufunc, method, *inputs, **more)
+
+    def __array_function__(self, function: Any, types: Any, given: Any, named: Any) -> Any:
+        if function in _PUTS and len(given) > _PUTS[function] and given[0] is self:
+            self.check(given[_PUTS[function]])
+        return super().__array_function__(function, types, given, named)
 
     def __getitem__(self, index: Any) -> Any:
-        plain = self.view(np.ndarray)
-        found = plain[index]
-        if self.complain and _repeats(index, plain.shape):
+        found = super().__getitem__(index)
+        if self.complain is None or not isinstance(found, np.ndarray):
+            return found
+        if isinstance(index, np.ndarray | list | tuple) and _repeats(index, self.shape):
             found = found.view(_Gathered)
-            found.column, found.index = self.name, index
+            found.column, found.index, found.labels = self.name, index, self.labels
+        elif not isinstance(index, np.ndarray) and np.may_share_memory(
+            np.asarray(found), np.asarray(self)
+        ):
+            return watch(self.name, found, self.complain, self.labels)
         return found
 
     def __setitem__(self, index: Any, values: Any) -> None:
+        self.check(values)
+        own = isinstance(values, _Gathered) and values.summed and values.column == self.name
+        if own and self.complain and _same(values.index, index) and (values != self[index]).any():
+            self.complain(
+                self.name,
+                "lost writes: several agents changed the same row at once, and one counted",
+                f"Write state.add({self.name!r}, targets, amounts) in place of +=.",
+            )
+        super().__setitem__(index, values)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
+        self.check(values)
+        super().put(indices, values, mode)
+
+    def check(self, values: Any) -> None:
         if self.complain:
             check_whole(self.name, self.dtype, values, self.complain)
-            own = isinstance(values, _Gathered) and values.summed and values.column == self.name
-            if own and _same(values.index, index) and (values != self[index]).any():
-                self.complain(
-                    self.name,
-                    "lost writes: several agents changed the same row at once, and one counted",
-                    f"Write state.add({self.name!r}, targets, amounts) in place of +=.",
-                )
-        self.view(np.ndarray)[index] = values
 
 
-class _Gathered(np.ndarray):
+class _Gathered(Labelled):
     """Rows of a column, some of them more than once."""
 
     column, summed = "", False
     index: Any = None
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **more: Any) -> Any:
-        found = _plainly(ufunc, method, inputs, more)
+        found = super().__array_ufunc__(ufunc, method, *inputs, **more)
         if method == "__call__" and ufunc in _SUMS and np.shape(found) == self.shape:
             found = found.view(_Gathered)
             found.column, found.index, found.summed = self.column, self.index, True
         return found
 
 
-def watch(name: str, column: Array, complain: Complain) -> Array:
+def watch(name: str, column: Array, complain: Complain, labels: Labels | None) -> Array:
     watched = column.view(Watched)
-    watched.name, watched.complain = name, complain
+    watched.name, watched.complain, watched.labels = name, complain, labels
     return watched
 
 
@@ -70,19 +98,6 @@ def check_whole(name: str, dtype: Any, values: Any, complain: Complain) -> None:
         if len(cut):
             remedy = "Round the values, or declare the column as pomg.Number()."
             complain(name, f"holds whole numbers, and was given {cut[0]:g}", remedy)
-
-
-def _plainly(ufunc: Any, method: str, inputs: Any, more: dict[str, Any]) -> Any:
-    def plain(values: Any) -> tuple[Any, ...]:
-        return tuple(
-            v.view(np.ndarray) if isinstance(v, Watched | _Gathered) else v for v in values
-        )
-
-    if "out" in more:
-        more["out"] = plain(more["out"])
-    if "where" in more:
-        (more["where"],) = plain([more["where"]])
-    return getattr(ufunc, method)(*plain(inputs), **more)
 
 
 def _repeats(index: Any, shape: tuple[int, ...]) -> bool:

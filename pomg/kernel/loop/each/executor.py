@@ -3,14 +3,20 @@
 import time
 import warnings
 
+import numpy as np
+
 from pomg.kernel.config.errors import PomgWarning
+from pomg.kernel.config.limits import check_limit
 from pomg.kernel.loop.each.rule import per_agent
 from pomg.kernel.loop.each.run import Run
 from pomg.kernel.loop.each.stage import Stage
 from pomg.kernel.loop.each.task import Task
+from pomg.kernel.loop.each.waiting import Waiting
 from pomg.kernel.loop.minds import Mind
 from pomg.kernel.loop.observation import Brief
 from pomg.kernel.loop.turns import Turns
+from pomg.kernel.rules.families import AsExposure
+from pomg.kernel.world.rng import Rng
 from pomg.kernel.world.state import State
 
 _PATIENCE = 3.0  # seconds that a run may lose before it says so
@@ -43,11 +49,22 @@ class Executor:
             transition = type(run.env).transition
             if not singly and per_agent(transition, run.env) and run.env.acts_jointly(transition):
                 stage.causes.append("joint_transition() settles its turns of several agents")
+            if not singly and not stage.causes:
+                _check_slots(state, moves, plan)
             if run not in self._runs:
                 self._runs.append(run)
             for cause in stage.causes:
                 self.note(stage.name, cause)
         return None if stage.causes else stage
+
+    def waiting(self, stage: Stage, briefs: dict[str, Brief], minds: Mind) -> Waiting:
+        """The same stage for rounds in which an event waits for its condition."""
+        if stage.waiting is None:
+            moves = [briefs[move.name] for move in stage.moves]
+            traced = Stage(stage.run, moves, minds, stage.singly, watched=False)
+            traced.traced, stage.waiting = True, Waiting(traced)
+            stage.run.tasks[stage, "traced"] = traced
+        return stage.waiting
 
     def note(self, stage: str, cause: str) -> None:
         self._causes.setdefault(stage, {})[cause] = None
@@ -66,10 +83,11 @@ class Executor:
         return {stage: "; ".join(causes) for stage, causes in self._causes.items()}
 
     @property
-    def compiled(self) -> set[str]:
-        """The stages whose loop has run as machine code. A short run is over before that pays."""
-        stages = (task for run in self._runs for task in _tasks(run) if isinstance(task, Stage))
-        return {stage.name for stage in stages if stage.frame is not None}
+    def plain(self) -> set[str]:
+        """The stages whose own loop has run as plain Python, and never as machine code."""
+        stages = [task for run in self._runs for task in _tasks(run) if isinstance(task, Stage)]
+        used = {stage.name for stage in stages if stage.used}
+        return used - {stage.name for stage in stages if stage.frame is not None}
 
     # The time that is lost
 
@@ -98,6 +116,18 @@ class Executor:
                 PomgWarning,
                 stacklevel=2,
             )
+
+
+def _check_slots(state: State, briefs: list[Brief], plan: Turns) -> None:
+    """Refuse feeds that are built anew for each of a turn's agents, and hold too much in all."""
+    together, drew = int(np.diff(plan.cuts).max()), state.drew
+    some = plan.agents[:: len(plan.agents) // 3 + 1].copy()
+    for name in {name for brief in briefs for name in brief.feeds} if together > 1000 else ():
+        exposure = state.env.feeds[name]
+        if hasattr(exposure, "among") and AsExposure(exposure).most is None:
+            least = exposure(state, some, Rng(state, some, f"feed/{name}")).count.min()
+            check_limit("slots", together * int(least), "One turn's feed")
+    state.drew = drew
 
 
 def _tasks(run: Run) -> list[Task]:

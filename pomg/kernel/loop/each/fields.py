@@ -75,7 +75,9 @@ class Numbers(Field):
             value = value.item()
         if self.stored.form == "f":
             return float(value)
-        if (isinstance(value, float) and not value.is_integer()) or not -(2**63) <= int(value) <= 2**63 - 1:
+        if (isinstance(value, float) and not value.is_integer()) or not -(2**63) <= int(
+            value
+        ) <= 2**63 - 1:
             remedy = "Round it, or declare a real number: Number() for a column, 0.0 for a mind."
             raise PomgError(f"{self.name!r} holds whole numbers, and was given {value}.", remedy)
         if self.stored.form == "b" and not 0 <= value <= 1:

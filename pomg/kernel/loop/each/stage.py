@@ -1,6 +1,6 @@
 """The stage loop: all decide, then they act one by one, then they are paid; turn after turn."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -140,6 +140,7 @@ class Stage(Task):
 
     writes = True
     plan: Any = None
+    waiting: Any = None  # how it is played while an event waits
     agents: Any
     cuts: Any
     partners: Any = None
@@ -164,16 +165,41 @@ class Stage(Task):
 
     def play_turns(self, plan: Turns, minds: Mind, cursor: Cursor, last: int) -> int:
         """Play from `cursor` up to the turn `last`, and say before which turn it has stopped."""
-        if plan is not self.plan:
-            self._load(plan)
-        for mind in self.minds:
-            mind.load(minds)
+        self._take(plan, minds, last)
         state, first = self.run.state, self.cuts[cursor[0]]
-        self.last, self.census = last, len(state.arrays["key"])
         stopped = self.execute(self.cuts[last] - first, cursor)
         if self.compiled and len(state.arrays["_unread"]):
             posts.mark_read(state, plan.agents[first : self.cuts[stopped]])
         return stopped
+
+    def try_turns(
+        self, plan: Turns, minds: Mind, first: int, last: int, test: Callable[[Array], bool]
+    ) -> bool:
+        """Play these turns compiled, and undo them unless the journal of their writes passes."""
+        self._take(plan, minds, last)
+        run, size = self.run, self.cuts[last] - self.cuts[first]
+        run.writing = True
+        run.refresh()
+        try:
+            # Each turn would cost a test of the condition, so compiling pays sooner.
+            frame = self.usable(size * max(run.env.rounds - run.round, 1))
+            if frame is None:
+                return False
+            if frame.run((first, DECIDE, 0)) != last or not test(frame.journal):
+                frame.undo()
+                return False
+        finally:
+            run.sync()
+            run.writing = False
+        posts.mark_read(run.state, plan.agents[self.cuts[first] : self.cuts[last]])
+        return True
+
+    def _take(self, plan: Turns, minds: Mind, last: int) -> None:
+        if plan is not self.plan:
+            self._load(plan)
+        for mind in self.minds:
+            mind.load(minds)
+        self.last, self.census = last, len(self.run.state.arrays["key"])
 
     def _load(self, plan: Turns) -> None:
         self.plan, size = plan, len(plan.agents)

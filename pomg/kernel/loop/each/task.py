@@ -136,7 +136,7 @@ class Task:
     @property
     def design(self) -> _Design:
         if self._design is None:
-            key = type(self), *(rule.function.__code__ for rule in self.rules)
+            key = type(self), self.traced, *(rule.function.__code__ for rule in self.rules)
             self._design = _DESIGNS[key] = _DESIGNS.pop(key, None) or _Design()
             if len(_DESIGNS) > _KEPT:
                 _DESIGNS.popitem(last=False)

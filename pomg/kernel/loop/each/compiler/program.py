@@ -98,7 +98,7 @@ class Frame:
                 return words[at.RESULT]
             begun, cursor = cursor, (words[at.TURN], words[at.PHASE], words[at.STEP])
             self.undo()
-            if self.program.traced:
+            if self.program.traced:  # all of the call is undone
                 cursor = begun
             elif status != flow.PAUSED and cursor[1] >= counted_from:
                 steps = words[at.STEPS_LEFT] + 1
@@ -120,6 +120,7 @@ class Frame:
         places, firsts = np.unique(journal[:, 0], return_index=True)
         for place, old in zip(places.tolist(), journal[firsts, 1].tolist(), strict=True):
             _UNSIGNED[place & 15].from_address(place >> 4).value = old
+        self.words[at.JOURNAL_TOP] = self.words[at.JOURNAL]
 
     def written(self) -> list[Array]:
         """The arrays that the code can write to."""

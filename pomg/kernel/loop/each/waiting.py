@@ -1,0 +1,141 @@
+"""Compiled turns while an event waits for its condition.
+
+The condition is due to be tested before every turn. So a stretch of turns is played with all its
+writes kept, which gives the least and the greatest value that each entry of a column has had. If
+the condition cannot hold within those bounds, it held before none of the turns. Otherwise the
+stretch is undone, and a shorter one is tried, down to single turns.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pomg.kernel.fast import Array, compiled
+from pomg.kernel.loop.each.bounds import Bounds, Unbounded, Undecided
+from pomg.kernel.loop.each.stage import Stage
+from pomg.kernel.loop.minds import Mind
+from pomg.kernel.loop.turns import Turns
+from pomg.kernel.rules.events import Event
+from pomg.kernel.world.labelled import with_labels
+from pomg.kernel.world.state import State
+
+_SHORTEST = 8  # turns; fewer are tested one by one
+_LONGEST = 2**18  # so that the journal stays small
+_UNCHANGING = ("env", "round", "seed", "stage_number", "columns", "labels", "fixed")
+
+
+class Waiting:
+    """Plays on for as long as no event can have fallen due. `stage` keeps all its writes."""
+
+    def __init__(self, stage: Stage) -> None:
+        self.stage, self.stretch = stage, _LONGEST
+        self.singles = 0  # turns to test one by one before the next try
+        self.trouble = ""
+
+    def play(self, plan: Turns, minds: Mind, first: int, events: Sequence[Event]) -> int:
+        """Play some turns from `first` on, and say before which it has stopped."""
+        self.singles -= 1
+        while not self.trouble and self.singles < 0:
+            last = min(first + self.stretch, len(plan))
+            if last - first < _SHORTEST:
+                self.stretch, self.singles = max(self.stretch, _SHORTEST), 4 * _SHORTEST
+            elif self.stage.try_turns(plan, minds, first, last, self._quiet(events)):
+                self.stretch = min(self.stretch + self.stretch // 4, _LONGEST)
+                return last
+            elif self.stage.frame is None:  # it is not compiled, or not yet
+                self.singles = 16 * _SHORTEST
+            else:
+                self.stretch = (last - first) // 2
+        return first
+
+    def _quiet(self, events: Sequence[Event]) -> Callable[[Array], bool]:
+        def test(journal: Array) -> bool:
+            state: Any = _Throughout(self.stage, journal)
+            try:
+                with np.errstate(all="ignore"):
+                    return not any(event.due(state) for event in events)
+            except Undecided:
+                return False
+            except Exception:  # if it is the scenario's own error, the next single turn has it
+                self.trouble = "an event's condition reads what cannot be bounded"
+                return False
+
+        return test
+
+
+class _Throughout:
+    """A state, as it was at any moment since the journal was begun."""
+
+    def __init__(self, stage: Stage, journal: Array) -> None:
+        self._state: State = stage.run.state
+        self._run, self._journal = stage.run, journal
+        self._written = stage.frame.program.written if stage.frame else set()
+        self._columns: dict[str, Any] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _UNCHANGING or (name == "stage" and len(self._run.env.stages) == 1):
+            return getattr(self._state, name)
+        if name == "graph" and self._still("ties changed", "size of agents"):
+            return getattr(self._state, name)
+        if name in ("everyone", "departed") and self._still("departed", "size of agents"):
+            return getattr(self._state, name)
+        raise Unbounded
+
+    def _still(self, *names: str) -> bool:
+        return self._written.isdisjoint(names)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._state
+
+    def size(self, table: str = "agents") -> int:
+        if not self._still(f"size of {table}"):
+            raise Unbounded
+        return self._state.size(table)
+
+    @property
+    def earned(self) -> Any:
+        return self["_earned"]
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._columns:
+            self._columns[name] = self._column(name)
+        return self._columns[name]
+
+    def _column(self, name: str) -> Any:
+        state = self._state
+        self.size(name.partition(".")[0] if "." in name and name[:6] != "world." else "agents")
+        if name not in state.arrays:
+            raise Unbounded  # it is derived
+        if name not in self._written:
+            return state[name]
+        now = state.arrays[name]
+        if now.itemsize != 8:
+            raise Unbounded
+        low, high = now.copy(), now.copy()
+        olds = self._journal.view(now.dtype)[:, 1]
+        changed = _widen(self._journal[:, 0], olds, now.ctypes.data, low.ravel(), high.ravel())
+        if changed < 0:
+            raise Unbounded  # a gap
+        labels = state.labels(name)
+        return Bounds(low, high, labels) if changed else with_labels(now, labels)
+
+    def read(self, name: str, rows: Array) -> Any:
+        return self[name][rows]
+
+    def present(self, name: str) -> Any:
+        return self[name][self.everyone] if self.departed else self[name]
+
+
+@compiled
+def _widen(places: Array, olds: Array, start: int, low: Array, high: Array) -> int:
+    """Take in the earlier values of the array at `start`. 1 if any differs, and -1 for NaN."""
+    changed, gaps = False, False
+    for at in range(len(places)):
+        entry = ((places[at] >> 4) - start) >> 3
+        if 0 <= entry < len(low):
+            old = olds[at]
+            changed |= old != low[entry]
+            gaps |= (old != old) | (low[entry] != low[entry])
+            low[entry], high[entry] = min(low[entry], old), max(high[entry], old)
+    return -1 if gaps else int(changed)
