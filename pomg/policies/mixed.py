@@ -28,7 +28,7 @@ from pomg.kernel.config.errors import unknown
 from pomg.kernel.config.spec import label
 from pomg.kernel.loop.actions import merge
 from pomg.kernel.loop.each.marks import pure, python_only
-from pomg.kernel.loop.minds import as_mind, check
+from pomg.kernel.loop.minds import as_mind, check, write
 from pomg.kernel.rules.families import AsPolicy
 from pomg.kernel.rules.kinds import Kind
 from pomg.kernel.rules.labels import Option
@@ -164,8 +164,8 @@ class Mixed(Component):
                 before = part_of(name, mind, own)
                 given, after = policy(obs.take(own), before, rng.take(own))
                 check(before, int(own.sum()), after or {})
-                for key, values in _prefixed(name, after or {}).items():
-                    changed.setdefault(key, mind[key].copy())[own] = values
+                changed |= {key: mind[key].copy() for key in _prefixed(name, after or {})}
+                write(changed, own, _prefixed(name, after or {}))
             merge(actions, given, obs, own, name)
         return actions, changed
 

@@ -187,7 +187,9 @@ def test_a_column_is_not_taken_for_the_parameter_of_the_same_name():
 def test_a_misspelled_declaration_gets_a_suggestion():
     with pytest.raises(PomgError, match="Did you mean 'hops'"):
         pomg.declares(hop=1)
-    with pytest.raises(PomgError, match=r"'conserves', which nothing reads\. Did you mean 'conserved'"):
+    with pytest.raises(
+        PomgError, match=r"'conserves', which nothing reads\. Did you mean 'conserved'"
+    ):
         pomg.Sim(scenario(conserves=("real",)))
     assert pomg.declared(pomg.declares(my_own_fact=3)(lambda: None), "my_own_fact") == 3
 

@@ -151,8 +151,12 @@ class Platform(Env):
         state.fail(ids[lost], "no post was chosen")
         rows, size = reactions(state, ids), state.size("posts")
         author, kind, target = (state[f"posts.{n}"][rows] for n in ("author", "kind", "parent"))
-        before = (author * size + target) * len(KINDS) + kind
-        again = (do >= REPOST) & ~lost & np.isin((ids * size + parent) * len(KINDS) + do, before)
+        before = (author * size + target) * len(KINDS) + kind.astype(int)
+        again = (
+            (do >= REPOST)
+            & ~lost
+            & np.isin((ids * size + parent) * len(KINDS) + do.astype(int), before)
+        )
         state.fail(ids[again], "a post can be liked or reposted only once")
         return ~lost & ~again
 

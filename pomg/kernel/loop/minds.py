@@ -41,11 +41,23 @@ def check(minds: Mind, n: int, changes: Mapping[str, Any]) -> None:
                 f"The mind's {name!r} has shape {values.shape}; expected {(n, *kept.shape[1:])}.",
                 "Keep the shape that `initial` gave it.",
             )
-        if not np.can_cast(values.dtype, kept.dtype, "same_kind"):
+        if not (np.can_cast(values.dtype, kept.dtype, "same_kind") or _turns_real(kept, values)):
             raise PomgError(
                 f"The mind's {name!r} is {kept.dtype}, but the policy returned {values.dtype}.",
                 "Start it with the right type in `initial`, such as 0.0 for a real number.",
             )
+
+
+def _turns_real(kept: Array, values: Array) -> bool:
+    return kept.dtype == np.int64 and values.dtype.kind == "f"
+
+
+def write(minds: Mind, rows: Array, changes: Mapping[str, Any]) -> None:
+    """Keep what a policy has returned. An entry of whole numbers becomes real if it is given reals."""
+    for name, values in changes.items():
+        if _turns_real(minds[name], np.asarray(values)):
+            minds[name] = minds[name].astype(np.float64)
+        minds[name][rows] = values
 
 
 def unshared(values: Array) -> Array:

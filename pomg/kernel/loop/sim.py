@@ -174,7 +174,7 @@ class Sim:
 
         self.turn = turn.state = None
         self.steered |= step.outside
-        self._set_minds(turn.ids, step.mind or {})
+        minds.write(self.minds, turn.ids, step.mind or {})
         fast.check_in(state.arrays["_ledger"], state.arrays["_reward"], turn.ids, state.round)
         if len(state.arrays["_unread"]):
             posts.mark_read(state, turn.ids)
@@ -279,8 +279,8 @@ class Sim:
         """Play on past turns before which none of these events can fall due."""
         waiting = self.sweeps.waiting(stage, self.briefs, self.minds)
         stopped = waiting.play(plan, self.minds, self.cursor, events)
-        if waiting.trouble:
-            self.sweeps.note(stage.name, waiting.trouble)
+        if waiting.cause:
+            self.sweeps.note(stage.name, waiting.cause)
             self.sweeps.slowly()
         if stopped == self.cursor:
             return False
@@ -303,21 +303,19 @@ class Sim:
             return
         ids, numbers = plan.agents[places], plan.numbers[places]
         mind = {name: values[ids] for name, values in self.minds.items()}
-        self._set_minds(rows, before)  # a checkpoint that is saved now stands before the decision
+        minds.write(
+            self.minds, rows, before
+        )  # a checkpoint that is saved now stands before the decision
         self.turn = seen = Turn(state, self.briefs[state.stage], ids, numbers)
         seen.was_read = stage.reads_feeds(turn)
         for watcher in self.watchers:
             watcher.before_step(self, seen)
         self.turn = seen.state = None
-        self._set_minds(ids, mind)
+        minds.write(self.minds, ids, mind)
         stage.play_turns(plan, self.minds, (turn, CHECK_IN, 0), turn + 1)
         step = Step(ids, numbers, given, actors, actions, mind or None, False)
         for watcher in self.watchers:
             watcher.after_step(self, step)
-
-    def _set_minds(self, ids: Array, mind: Mapping[str, Any]) -> None:
-        for name, values in mind.items():
-            self.minds[name][ids] = values
 
     def _replan(self) -> None:
         """Cut what is left of the stage anew, after a change to the rules or to the batching."""

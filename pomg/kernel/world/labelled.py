@@ -73,9 +73,11 @@ class Labelled(np.ndarray):
         if function is np.where and len(given) == 3:
             if labels := _labels_of(given[:1]):
                 labels.check_truth()
-            labels = _labels_of(given[1:])
+            known = [x.labels for x in given[1:] if isinstance(x, Labelled) and x.labels]
+            labels = max(known, key=lambda one: len(one.texts), default=None)
             found = np.where(_plain(given[0]), *(positions(labels, x) for x in given[1:]))
-            return with_labels(found, labels) if found.dtype.kind == "i" else found
+            texts = all(isinstance(x, str | Option) or _labels_of([x]) for x in given[1:])
+            return with_labels(found, labels) if texts else found
         return super().__array_function__(function, types, given, named)
 
 

@@ -1,6 +1,7 @@
 """The attributes of rows: how each kind of column is read, written and kept from view."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,7 @@ class Numbers(Field):
     """A stored number. `writer` is the mode in which it can be set."""
 
     groups: "Groups | None" = None  # the agents by their value, once a rule has asked for them
+    make_real: Callable[[], None] | None = None  # for an entry of a mind, which nothing declares
 
     def __init__(self, run: "Run", name: str, stored: Stored, writer: str) -> None:
         super().__init__(run, name)
@@ -75,15 +77,22 @@ class Numbers(Field):
             value = value.item()
         if self.stored.form == "f":
             return float(value)
-        if (isinstance(value, float) and not value.is_integer()) or not -(2**63) <= int(
-            value
-        ) <= 2**63 - 1:
-            remedy = "Round it, or declare a real number: Number() for a column, 0.0 for a mind."
-            raise PomgError(f"{self.name!r} holds whole numbers, and was given {value}.", remedy)
+        if isinstance(value, float) and not value.is_integer():
+            return self._fraction(value)
+        if not -(2**63) <= int(value) <= 2**63 - 1:
+            raise PomgError(f"{self.name!r} cannot hold {value}.", "Declare it as a real number.")
         if self.stored.form == "b" and not 0 <= value <= 1:
             remedy = "Start it as 0 for a whole number."
             raise PomgError(f"{self.name!r} holds truth values, and was given {value}.", remedy)
         return int(value)
+
+    @python_only
+    def _fraction(self, value: float) -> float:
+        if self.make_real is None or self.stored.array.dtype != np.int64:
+            remedy = "Round it, or declare a real number: Number() for a column, 0.0 for a mind."
+            raise PomgError(f"{self.name!r} holds whole numbers, and was given {value}.", remedy)
+        self.make_real()
+        return value
 
 
 _NUMBERS = (float, int, np.integer, np.floating, np.bool_)
@@ -165,7 +174,7 @@ class Vectors(Numbers):
     def _held(self, row: int) -> Array:
         return self.stored.array.reshape(-1, *self.shape)[row]
 
-    def _write_back(self, row: int, before: Array, after: Array) -> None:
+    def _write_back(self, row: int, before: Array, after: Array) -> Array:
         if before.tobytes() != self._held(row).tobytes():
             raise PomgError(
                 f"An entry was set in a copy of {self.name!r} that is older than the column.",
@@ -174,6 +183,7 @@ class Vectors(Numbers):
         entries = [self.converted(entry) for entry in after.flat]
         for at, entry in enumerate(entries):
             self.set_entry(row, at, entry)
+        return self._held(row)
 
 
 def flattened(name: str, shape: tuple[int, ...], value: Any) -> Any:

@@ -92,7 +92,7 @@ class Run:
     def refresh(self) -> None:
         state, arrays = self.state, self.state.arrays
         self.moment, self.round, self.batched = state.moment, state.round, int(bool(state.batch))
-        self.departed.values[0] = state.departed
+        self.departed.values[0], self._named = state.departed, len(arrays["key"])
         for name, source in self._sources.items():
             if arrays[name] is not source:
                 stored, dtype = self._stored[name]
@@ -149,6 +149,7 @@ class Run:
 
     def _name_newborn(self, first: int, size: int) -> None:
         state = self.state
+        self._named = size
         state.ties(changing=True)
         for name in self.agents.names:
             values = state.arrays[name]
@@ -337,7 +338,7 @@ class Run:
         for stored, size in self._inherited:
             for at in range(size):
                 stored.values[child * size + at] = stored.values[parent * size + at]
-        born = child - len(self.state.arrays["key"])  # `sync` copies text, by this list
+        born = child - self._named  # `sync` copies text, by this list
         if born >= len(self._parents.values):
             _reserve(self._parents, born + 1)
         self._parents.values[born] = parent

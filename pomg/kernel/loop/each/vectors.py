@@ -1,6 +1,7 @@
 """The value of a column that holds several numbers."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,14 @@ class Vector(np.ndarray):
     An entry is one of Python's own numbers, and whatever is computed from it is a plain array.
     """
 
-    # Puts a changed copy of these numbers where they came from. None if they came from nowhere.
-    write_back: Callable[[Array, Array], None] | None = None
+    # Puts changed numbers where these came from, and gives them as they are stored there.
+    write_back: Callable[[Array, Array], Array] | None = None
+    views: list["Vector"]  # the parts that were taken of it
 
     @classmethod
-    def of(cls, values: Array, write_back: Callable[[Array, Array], None]) -> "Vector":
+    def of(cls, values: Array, write_back: Callable[[Array, Array], Array]) -> "Vector":
         vector = values.view(cls)
-        vector.write_back = write_back
+        vector.write_back, vector.views = write_back, []
         vector.setflags(write=False)  # so that sort(), fill() and their like lose no write
         return vector
 
@@ -31,7 +33,12 @@ class Vector(np.ndarray):
             return found.item()
         if self.write_back is None or not np.may_share_memory(found, plain):
             return found
-        return Vector.of(found, lambda before, after: self.__setitem__(index, after))
+        self.views.append(Vector.of(found, partial(self._set_part, index)))
+        return self.views[-1]
+
+    def _set_part(self, index: Any, before: Array, after: Array) -> Array:
+        self[index] = after
+        return self.view(np.ndarray)[index]
 
     def __setitem__(self, index: Any, values: Any) -> None:
         before = self.view(np.ndarray)
@@ -40,8 +47,15 @@ class Vector(np.ndarray):
             return
         after = before.astype(object)
         after[index] = values
-        self.write_back(before, after)
-        _writable(before)[...] = after
+        stored = self.write_back(before, after)
+        if stored.dtype != self.dtype:  # whole numbers of a mind have become real ones
+            self._retype(stored.dtype)
+        _writable(self.view(np.ndarray))[...] = stored
+
+    def _retype(self, dtype: Any) -> None:
+        self.dtype = dtype  # type: ignore[misc]
+        for view in self.views:
+            view._retype(dtype)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.tolist()) if self.ndim == 1 else map(self.__getitem__, range(len(self)))

@@ -1,6 +1,7 @@
 """Where a rule's arguments come from. Each has `of(at, me)`, for the activation `at` of `me`."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -183,6 +184,7 @@ class Minds:
         self.table = Table(run, f"mind/{prefix}", self._fields, what="entry of the mind")
 
     def load(self, minds: Mind) -> None:
+        self.minds = minds
         for name, stored in self.entries.items():
             if stored.array is not minds[name]:
                 stored.point(minds[name])
@@ -191,8 +193,17 @@ class Minds:
         return self.table.row(me._row if self.by_agent else at)
 
     def _fields(self) -> dict[str, fields.Field]:
-        own = {name.removeprefix(self.prefix): stored for name, stored in self.entries.items()}
-        return {n: fields.stored_field(self.run, n, s, None, POLICY) for n, s in own.items()}
+        found: dict[str, fields.Field] = {}
+        for name, stored in self.entries.items():
+            own = name.removeprefix(self.prefix)
+            found[own] = field = fields.stored_field(self.run, own, stored, None, POLICY)
+            field.make_real = partial(self._make_real, name)
+        return found
+
+    def _make_real(self, name: str) -> None:
+        """An entry that began as whole numbers takes a fraction, as a variable would."""
+        self.minds[name] = self.minds[name].astype(np.float64)
+        self.load(self.minds)
 
 
 class Missing:

@@ -32,6 +32,7 @@ class Waiting:
         self.stage, self.stretch = stage, _LONGEST
         self.singles = 0  # turns to test one by one before the next try
         self.trouble = ""
+        self._tested = self._skipped = 0  # turns
 
     def play(self, plan: Turns, minds: Mind, first: int, events: Sequence[Event]) -> int:
         """Play some turns from `first` on, and say before which it has stopped."""
@@ -42,12 +43,21 @@ class Waiting:
                 self.stretch, self.singles = max(self.stretch, _SHORTEST), 4 * _SHORTEST
             elif self.stage.try_turns(plan, minds, first, last, self._quiet(events)):
                 self.stretch = min(self.stretch + self.stretch // 4, _LONGEST)
+                self._skipped += last - first
                 return last
             elif self.stage.frame is None:  # it is not compiled, or not yet
                 self.singles = 16 * _SHORTEST
             else:
                 self.stretch = (last - first) // 2
+        self._tested += self.stage.frame is not None
         return first
+
+    @property
+    def cause(self) -> str:
+        """Why the condition is tested turn by turn, if that is so of many turns."""
+        if self._tested > 1000 + self._skipped // 10:
+            return self.trouble or "an event is waiting for a condition that stays close to holding"
+        return self.trouble
 
     def _quiet(self, events: Sequence[Event]) -> Callable[[Array], bool]:
         def test(journal: Array) -> bool:
@@ -58,7 +68,7 @@ class Waiting:
             except Undecided:
                 return False
             except Exception:  # if it is the scenario's own error, the next single turn has it
-                self.trouble = "an event's condition reads what cannot be bounded"
+                self.trouble = "an event is waiting for a condition that has to be tested each turn"
                 return False
 
         return test

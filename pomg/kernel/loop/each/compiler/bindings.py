@@ -6,8 +6,9 @@ the code depends on there is a guard, and a program serves another run only if i
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from keyword import iskeyword
-from types import ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ from pomg.kernel.rules.labels import Option
 
 ENGINE = "pomg.kernel."
 _SIMPLE = (bool, str, type(None))
+_FROZEN = (Component, FunctionType, MethodType, partial)  # while a run plays
 _NUMBERS = {
     int: INT,
     float: FLOAT,
@@ -142,7 +144,7 @@ class Bindings(Flow):
         if isinstance(owner.value, ModuleType) and self.is_library(owner.value.__name__):
             self.known(owner)
             return literal(found.value).type
-        frozen = isinstance(owner.value, Component) or type(owner.value).__module__[:5] == "pomg."
+        frozen = isinstance(owner.value, _FROZEN) or type(owner.value).__module__[:5] == "pomg."
         if found.path is None and not frozen and not isinstance(owner.value, (type, tuple)):
             return Const(found.value, f"{self.code_of(owner)}.{name}", None, True)
         return found if frozen or not found.path else Const(found.value, found.path, None, True)

@@ -136,7 +136,7 @@ class Operators(Sequences):
             return self._folded("is", left, right)
         if isinstance(a, Const):
             return self._identical(right, left)
-        if isinstance(b, Const) and (b.value is None or isinstance(a, Row)):
+        if isinstance(b, Const) and (type(b.value) in (type(None), object) or isinstance(a, Row)):
             self.fixed(type, b)
             return FALSE
         if isinstance(b, Const) and type(b.value) is bool and a == BOOL:
@@ -163,9 +163,10 @@ class Operators(Sequences):
             else:
                 found = self._identical(left, right)
             return found if sign == "==" else self.negation(self.truth(found))
-        simple = all(self._is_number(t) or isinstance(t, Row) or self._is_atom(t) for t in (a, b))
-        if simple:
-            return literal(sign == "!=") if equality else self.leave()
+        for one, other in (a, b), (b, a):  # None and text are like nothing else
+            unlike = self._is_number(other) or isinstance(other, Row | Tuple | Feed | List)
+            if (self._is_atom(one) and unlike) or (isinstance(one, Row) and self._is_number(other)):
+                return literal(sign == "!=") if equality else self.leave()
         return self.cannot(right if self._is_number(a) else left, f"is compared with {sign}")
 
     def _is_number(self, type_: Any) -> bool:
