@@ -164,3 +164,21 @@ def adaptive_voter(seed, rounds, agents=3200, phi=0.46):
         largest = np.bincount(csgraph.connected_components(ties, directed=False)[1]).max()
         history.append({"largest": largest / agents, "discord": 1 - len(agreeing) / (2 * agents)})
     return history
+
+
+def majority(graph, start):
+    """Everyone takes the side that most neighbors are on, counted in a dict."""
+
+    class Person(mesa.Agent):
+        def step(self):
+            counts = {}
+            for other in self.neighbors:
+                side = other.opinion > 0.5
+                counts[side] = counts.get(side, 0) + 1
+            self.opinion = float(max(counts, key=counts.get))
+
+    model = mesa.Model(rng=1)
+    people = [Person(model) for _ in graph]
+    for node, (person, opinion) in enumerate(zip(people, start.tolist(), strict=True)):
+        person.opinion, person.neighbors = opinion, [people[other] for other in graph[node]]
+    return lambda: model.agents.shuffle_do("step"), lambda: [person.opinion for person in people]

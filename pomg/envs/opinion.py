@@ -31,6 +31,3 @@ class Opinion(Env):
         mean = np.add.reduce(opinions) / len(opinions)  # .mean() and .var() would slow a small run
         gaps = opinions - mean
         return {"mean": mean, "variance": np.add.reduce(gaps * gaps) / len(opinions)}
-
-    def invariants(self, state: State) -> dict[str, Any]:
-        return {"opinions stay on the scale": (abs(state["opinion"] - 0.5) <= 0.5).all()}

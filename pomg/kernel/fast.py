@@ -280,6 +280,13 @@ def best_of(
 ) -> None:
     """Fill `out[first:end]` with the best slots from `start` up to `stop`. NaN ranks last."""
     filled, bar = first, -np.inf
+    if 0 < end - first <= 5:  # the usual sizes: without a branch, find a score that is needed
+        bar, count = _kth_best(scores, start, stop, end - first), 0
+        for slot in range(start, stop):
+            out[U(min(first + count, end - 1))] = slot if count < end - first else out[U(end - 1)]
+            count += _rank(scores[U(slot)]) >= bar
+        if count == end - first and not ranked:  # no tie had to be broken
+            return
     for slot in range(start, stop if first < end else start):
         score = _rank(scores[U(slot)])
         if score < bar:
@@ -304,6 +311,20 @@ def best_of(
             out[U(at)] = out[U(at - 1)]
             at -= 1
         out[U(at)] = slot
+
+
+@inlined
+def _kth_best(scores: Array, start: int, stop: int, k: int) -> float:
+    """For `k` up to 5. Each score sinks through the best so far."""
+    a = b = c = d = e = -np.inf
+    for slot in range(start, stop):
+        score = _rank(scores[U(slot)])
+        a, score = max(a, score), min(a, score)
+        b, score = max(b, score), min(b, score)
+        c, score = max(c, score), min(c, score)
+        d, score = max(d, score), min(d, score)
+        e = max(e, score)
+    return (a, b, c, d, e)[k - 1]
 
 
 @inlined

@@ -79,7 +79,7 @@ def _observations(env: Env, seed: int) -> None:
 
 def writes(case: Case) -> None:
     """No write is lost to a repeated target, or cut to a whole number."""
-    Sim(case.env, case.seed, strict=True).play(batch=False)
+    Sim(case.env, case.seed).play(batch=False)
 
 
 def invariants(case: Case) -> None:

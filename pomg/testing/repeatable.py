@@ -103,14 +103,14 @@ def compiled(case: Case) -> None:
     """Rules for one agent give the same run compiled as in plain Python."""
     if case.changes.keys() & {"exposure", "policy"}:  # each would be compiled anew
         return
-    fast = case.start().play()
-    with mock.patch.dict(os.environ, POMG_PLAIN="1"):
-        plain = case.start().play(batch=False)
+    with mock.patch.dict(os.environ, POMG_COMPILE="1"):
+        fast = case.start().play()
+    plain = case.start().play(batch=False)
     if fast.digest != plain.digest:
         raise Broken(
             f"The compiled run and the plain one differ in {difference(fast, plain)}.",
-            "Look for very large whole numbers. If the rule has a twin on arrays, the two must "
-            "agree. Else the fault is in pomg's compiler: play with POMG_PLAIN=1, and report it.",
+            "Look for a rule that keeps something outside the world and the mind. Else the fault "
+            "is in pomg's compiler: play with POMG_PLAIN=1, and report it.",
         )
 
 

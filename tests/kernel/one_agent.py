@@ -134,7 +134,7 @@ class Fair(pomg.Env):
         dx, dy = STEPS[action.aim[0] % 2]
         me.heading = (me.heading[0] + dx, dy / 3)
         for other, rating in action.rate:
-            other.rated += rating
+            other.rated += int(rating)
         if action.buy and action.buy.sold:
             world.fail(me, "sold out")
         elif action.buy:

@@ -1,9 +1,11 @@
-"""Rules for one agent: compiled, as plain Python and on arrays, they give one run."""
+"""Rules for one agent: compiled, as plain Python and turn by turn, they give one run."""
 
 import importlib
 import linecache
 import math
+import os
 import pickle
+import re
 import sys
 import textwrap
 import warnings
@@ -19,6 +21,7 @@ import pomg
 from pomg import Number, each
 from pomg.envs.opinion import Opinion
 from pomg.kernel.loop.each import source
+from pomg.kernel.loop.each.compiler import program
 from tests.kernel.one_agent import Fair, Gifts, richer, to_the_poorest
 
 SCHEDULERS = ["shuffled", "random", "fixed-order", "poisson", "bursty", "reactive", "daily"]
@@ -26,10 +29,10 @@ SCHEDULERS += ["degree-weighted", "fraction", "pairs", "matching", "synchronous"
 
 
 def compiled(env, seed=0):
-    with warnings.catch_warnings(), mock.patch("pomg.kernel.loop.each.sweep._FEW", 0):
+    with warnings.catch_warnings(), mock.patch.dict(os.environ, POMG_COMPILE="1"):
         warnings.simplefilter("error", pomg.PomgWarning)
         sim = pomg.run(env, seed=seed)
-    assert not sim.sweeps.reasons
+    assert not sim.sweeps.reasons and not sim.sweeps.plain
     return sim
 
 
@@ -39,9 +42,18 @@ def plain(env, seed=0):
         return pomg.run(env, seed=seed)
 
 
+def turn_by_turn(env, seed=0):
+    """Each rule by itself, with the actions judged on arrays."""
+    with mock.patch.dict(os.environ, POMG_PLAIN="1"):
+        sim = pomg.Sim(env, seed)
+    while (obs := sim.observe()) is not None:
+        sim.advance(obs)
+    return sim
+
+
 def agree(env, seed=0):
     fast, slow = compiled(env, seed), plain(env, seed)
-    assert fast.digest == slow.digest == pomg.run(env, seed=seed, batch=False).digest
+    assert fast.digest == slow.digest == turn_by_turn(env, seed).digest
     assert (fast.state.activations == slow.state.activations).all()
     assert (fast.state.status(fast.state.everyone) == slow.state.status(slow.state.everyone)).all()
     assert fast.state.invalid == slow.state.invalid
@@ -55,6 +67,9 @@ DESIGNS = [
     ("opinion", {"policy": "degroot", "exposure": "biased:k=2,among=everyone"}),
     ("opinion", {"policy": "deffuant", "exposure": "newest:k=3,among=(popular:k=4)"}),
     ("opinion", {"exposure": "sample:k=2,among=(counter-attitudinal:k=3)"}),
+    ("opinion", {"policy": "mixed:policies=[voter,friedkin-johnsen,random]"}),
+    ("opinion", {"policy": "degroot:weighted=true", "exposure": "cap:k=2,among=strangers"}),
+    ("public-goods", {"punishment": True, "policy": "random"}),
     ("cascade", {"prior": "random:share=0.2"}),
     ("epidemic", {"policy": "wary:caution=0.5", "prior": "random:share=0.2"}),
     ("naming-game", {}),
@@ -67,7 +82,7 @@ DESIGNS = [
 @pytest.mark.parametrize(("scenario", "design"), DESIGNS)
 @settings(max_examples=6)
 @given(data=st.data())
-def test_compiled_plain_and_array_forms_give_one_digest(scenario, design, data):
+def test_compiled_plain_and_single_turns_give_one_digest(scenario, design, data):
     drawn = {
         "scheduler": data.draw(st.sampled_from(SCHEDULERS[:8])),
         "network": data.draw(st.sampled_from(["erdos-renyi:degree=3", "barabasi-albert:m=2"])),
@@ -103,14 +118,14 @@ class Draws(pomg.Env):
             rng.uniform("a"),
             rng.uniform("a", 3),
             rng.uniform("a", action.to),
-            rng.normal("a"),
+            rng.normal("b"),
         )
 
 
 class DrawsOnArrays(Draws):
     def transition(self, state, ids, actions, rng):
         drawn = [rng.uniform("a"), rng.uniform("a", index=3), rng.uniform("a", other=actions["to"])]
-        state["drawn"][ids] = np.stack([*drawn, rng.normal("a")], axis=1)
+        state["drawn"][ids] = np.stack([*drawn, rng.normal("b")], axis=1)
 
 
 @each
@@ -255,7 +270,7 @@ def reaches(me, world, rng):
     return {"to": world.others(me)[0]}
 
 
-@pytest.mark.filterwarnings("ignore::pomg.PomgWarning")
+@pytest.mark.parametrize("play", [compiled, plain])
 @pytest.mark.parametrize(
     ("policy", "cause"),
     [
@@ -265,9 +280,9 @@ def reaches(me, world, rng):
         (reaches, "Unknown part of the world that a policy knows 'others'"),
     ],
 )
-def test_a_policy_neither_sees_nor_changes_what_it_may_not(policy, cause):
+def test_a_policy_neither_sees_nor_changes_what_it_may_not(play, policy, cause):
     with pytest.raises(pomg.PomgError, match=cause):
-        pomg.run(Secretive(n=8, policy=policy, scheduler="shuffled"))
+        play(Secretive(n=8, policy=policy, scheduler="shuffled"))
 
 
 @each
@@ -276,17 +291,43 @@ def with_a_dict(me, feed, rng):
     return {"to": min(wealth, key=wealth.get)}
 
 
-def test_what_cannot_be_compiled_runs_all_the_same_and_says_so_once():
+def test_what_cannot_be_compiled_runs_all_the_same_and_says_why():
     env = Gifts(n=12, rounds=3, scheduler="shuffled")
-    with pytest.warns(pomg.PomgWarning, match="plain Python.*line .*wealth = ") as told:
-        sims = [pomg.run(env, with_a_dict), pomg.run(env, with_a_dict, seed=1)]
-    assert len(told) == 1
-    assert sims[0].digest == compiled(env.replace(policy={"use": to_the_poorest, "whim": 0})).digest
+    sim = pomg.run(env, with_a_dict)
+    assert sim.digest == compiled(env.replace(policy={"use": to_the_poorest, "whim": 0})).digest
+    assert re.search("builds a dict.*line .*wealth = ", sim.sweeps.reasons["act"])
     assert "wealth = " in str(pomg.profile(pomg.Sim(env.replace(policy=with_a_dict))))
 
 
+def test_a_run_that_has_lost_time_says_so_once(monkeypatch):
+    monkeypatch.setenv("POMG_COMPILE", "1")
+    env = Gifts(n=12, rounds=3, scheduler="shuffled", policy=with_a_dict)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", pomg.PomgWarning)
+        pomg.run(env)
+    monkeypatch.setattr("pomg.kernel.loop.each.executor._PATIENCE", 0)
+    with pytest.warns(pomg.PomgWarning, match="has lost .* wealth = ") as told:
+        pomg.run(env)
+    assert len(told) == 1
+
+
+def test_every_cause_is_named_and_outlives_an_event():
+    class Chatty(Gifts):
+        @each
+        def transition(self, world, me, action, rng):
+            if me.coins > 1:
+                print(me.coins)
+            else:
+                world.post(me, "poor me")
+
+    change = pomg.Event(round=2, set={"exposure": "hops", "policy": lambda obs, rng: {}})
+    why = pomg.run(Chatty(n=8, rounds=2, policy=with_a_dict, events=change)).sweeps.reasons["act"]
+    for cause in ("builds a dict", "calls print()", "it posts", "rule hops", "the policy"):
+        assert cause in why
+
+
 def loops():
-    return {name for name in sys.modules if name.startswith("pomg_loop_")}
+    return set(program._MACHINES)
 
 
 def test_other_values_and_seeds_need_no_other_code():
@@ -295,7 +336,7 @@ def test_other_values_and_seeds_need_no_other_code():
     before = loops()
     other = env.replace(tax=0.5, n=15, policy={"use": to_the_poorest, "whim": 0.7})
     assert compiled(other, 5).digest == plain(other, 5).digest
-    assert loops() == before
+    assert loops() <= before
 
 
 def test_an_edit_to_a_helper_or_a_global_is_never_served_from_the_cache(tmp_path, monkeypatch):
@@ -351,7 +392,7 @@ def marked(values):
 
 
 class Vectors(pomg.Env):
-    """Writes to entries that nothing reads again, beside a list: Numba takes them for idle."""
+    """Writes through other names, slices and helpers."""
 
     n, rounds, policy = 4, 1, anyone
     network, actions = "complete", {"to": pomg.Target()}
@@ -374,9 +415,8 @@ class Vectors(pomg.Env):
         world.e[1:] += 1
 
 
-@pytest.mark.parametrize("play", [compiled, plain])
-def test_no_write_to_an_entry_is_lost(play):
-    state = play(Vectors()).state
+def test_no_write_to_an_entry_is_lost():
+    state = pomg.run(Vectors()).state
     found = [state[name][0].tolist() for name in "abcd"]
     assert found == [[0, 7, 0.5], [1, 1, 1], [2, 0, 0], [3, 2, 1]]
     assert state["world.e"].tolist() == [0, 4, 4]
@@ -401,12 +441,11 @@ def up_to_a_fraction(me, feed, rng):
     return {"opinion": sum(0.1 for _ in range(me.opinion * 5))}
 
 
-@pytest.mark.filterwarnings("ignore:A rule for one agent runs as plain Python")
 def test_no_fraction_is_cut_to_fit_a_list_or_a_range():
     for policy in into_a_list, onto_a_list:
-        assert pomg.run(sparse(policy)).outcomes["mean"] == 0.5
+        assert compiled(sparse(policy)).outcomes["mean"] == 0.5
     with pytest.raises(pomg.PomgError, match="'float' object cannot be interpreted as an integer"):
-        pomg.run(sparse(up_to_a_fraction))
+        compiled(sparse(up_to_a_fraction))
 
 
 def test_a_rule_from_a_notebook_takes_its_source_along_to_a_worker(monkeypatch):

@@ -4,7 +4,9 @@ import pomg
 from tests.kernel.scenarios import Rumor, follow_the_crowd
 
 
-def test_time_in_an_exposure_rule_is_not_charged_to_the_policy_that_asked_for_the_feed():
+def test_time_in_an_exposure_rule_is_not_charged_to_the_policy_that_asked_for_the_feed(monkeypatch):
+    monkeypatch.setenv("POMG_PLAIN", "1")
+
     def laborious(state, ids, rng):
         sum(range(2_000_000))
         return state.neighbors(ids)
@@ -22,7 +24,7 @@ def test_time_in_an_exposure_rule_is_not_charged_to_the_policy_that_asked_for_th
     [
         (Rumor(policy=follow_the_crowd), "`reads` and `writes`"),
         (pomg.make("opinion", exposure=lambda state, ids, rng: state.neighbors(ids)), "`hops`"),
-        (pomg.make("opinion", events={"when": "mean > 2"}), "an event is waiting"),
+        (Rumor(policy=follow_the_crowd, events={"when": "reach > 2"}), "an event is waiting"),
     ],
 )
 def test_it_says_why_a_sequential_stage_is_slow(env, advice):

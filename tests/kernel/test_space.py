@@ -212,7 +212,7 @@ def test_the_compiled_loop_takes_over_when_a_watcher_has_seen_enough():
 
     env, watcher = Meadow(rounds=2, scheduler="shuffled"), Brief()
     assert pomg.run(env, watchers=[watcher]).digest == pomg.run(env, batch=False).digest
-    assert watcher.steps == 6  # three agents have made both of their moves
+    assert watcher.steps == 5  # in the middle of an agent's two moves
 
 
 @pytest.mark.parametrize(

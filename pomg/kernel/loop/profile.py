@@ -22,13 +22,15 @@ class Profile:
     activations: int
     calls: int  # of the policy
     advice: list[str]
+    short: list[str]  # the stages that were over before compiling them would pay
 
     def __str__(self) -> str:
         total = sum(self.seconds.values()) or 1.0
         rows = [f"{s:9.3f} s {s / total:4.0%}  {name}" for name, s in self.seconds.items()]
         calls = f"{self.activations:,} activations in {self.calls:,} calls of the policy."
         calls = calls if self.calls else f"{self.activations:,} activations, in one loop a stage."
-        return "\n".join([*rows, calls, *self.advice])
+        short = [f"The stage {name!r} was too short to be worth compiling." for name in self.short]
+        return "\n".join([*rows, calls, *short, *self.advice])
 
 
 class _Counter(Watcher):
@@ -60,12 +62,9 @@ def profile(sim: Sim, rounds: int | None = None) -> Profile:
     advice = [
         f"The stage {name!r} is not compiled: {why}." for name, why in sim.sweeps.reasons.items()
     ]
-    short = sim.sweeps.plain - sim.sweeps.reasons.keys()
-    advice += [
-        f"The stage {name!r} was over before compiling it would pay." for name in sorted(short)
-    ]
+    short = sorted(sim.sweeps.plain - sim.sweeps.reasons.keys())
     activations = int(sim.state.activations.sum() - before)
-    return Profile(slowest, activations, counter.calls, [*advice, *counter.advice.values()])
+    return Profile(slowest, activations, counter.calls, [*advice, *counter.advice.values()], short)
 
 
 def _components(sim: Sim) -> dict[Any, str]:

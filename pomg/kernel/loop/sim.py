@@ -64,6 +64,7 @@ class Sim:
         self.batching = self.batched = False  # asked for; and done to the current plan
         self.sweeps = Executor()  # its `reasons` say why a stage is not compiled
         self._playing = False  # whether the policy is sure to decide, so that one loop can play
+        self._loop: Stage | None = None  # the one that plays this plan, once that is known
         self._on_arrays = False  # whether the rest of this plan goes through rules on arrays
         self.minded = 0  # how many agents have been given a mind
         self._room: Mind = {}  # the memory behind minds that grow
@@ -260,7 +261,8 @@ class Sim:
         if self.batched and not watched:  # it was batched for a watcher, who has seen enough
             self._replan()
             return True
-        if self.batched or (stage := self._loop_for(plan, watched)) is None:
+        stage = self._loop_for(plan, watched) if watched or self._loop is None else self._loop
+        if self.batched or stage is None:
             return False
         last = len(plan.cuts) - 1
         if self.pending and (waiting := [event for event in self.pending if event.conditional]):
@@ -328,7 +330,8 @@ class Sim:
     def _batch(self, plan: Turns) -> None:
         """Choose how the turns are played: in the stage's loop, or on arrays and then in batches."""
         state = self.state
-        self._on_arrays = self._playing and self._loop_for(plan) is None
+        self._loop = self._loop_for(plan) if self._playing else None
+        self._on_arrays = self._playing and self._loop is None
         by_turn = (
             self._on_arrays or not self._playing or (bool(self.watchers) and self._is_watched())
         )
@@ -427,7 +430,7 @@ class Sim:
         twin.minds = {name: values.copy() for name, values in self.minds.items()}
         twin.history, twin.pending, twin.fired = [*self.history], [*self.pending], [*self.fired]
         twin.interventions, twin._room = [*self.interventions], {}
-        twin.sweeps, twin._playing = Executor(), False
+        twin.sweeps, twin._playing, twin._loop = Executor(), False, None
         if changes:
             twin.intervene(Event(set=changes))
         return twin
@@ -473,7 +476,7 @@ class Sim:
 
     def read_rules(self) -> None:
         """Look up once what every turn needs to know of the rules in force."""
-        env = self.state.env
+        env, self._loop = self.state.env, None
         policy = AsPolicy(env.policy)
         self.briefs = {name: Brief.of(self.state, name) for name in env.stages}
         self.asks_outside = any(AsPolicy(part).outside for part in parts(env.policy))
@@ -581,7 +584,7 @@ class Sim:
         return names.provided("plot")(self.history, outcomes, ax, label)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "turn": None}  # asking again gives the same turn
+        return {**vars(self), "turn": None, "_loop": None}  # asking again gives the same turn
 
     def __repr__(self) -> str:
         return f"Sim({type(self.env).__name__}, round {self.completed}: {self.outcomes})"

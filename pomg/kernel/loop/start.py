@@ -9,11 +9,12 @@
 import inspect
 import warnings
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pomg.kernel.config.component import checked, code_of, parameters, parts, settings
+from pomg.kernel.config.component import Component, checked, code_of, parameters, parts, settings
 from pomg.kernel.config.errors import PomgError, PomgWarning, unknown
 from pomg.kernel.config.spec import build, label
 from pomg.kernel.fast import Array
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
 
 ONLY_AT_THE_START = {"n", "population", "prior", "persona", "relabeled", "space"}
 _DECLARATIONS = frozenset({*vars(Rules), *facts_of(AsScenario), "caps"})
+_signature = cache(inspect.signature)
 _NOBODY = Network.numbered(Graph.of(0))
 
 
@@ -101,8 +103,10 @@ def headcount(env: "Env") -> int:
 
 def network_in_use(env: "Env") -> Any:
     """In a space, there are ties only if they are asked for."""
-    usual = type(env).network is Rules.network and env.network == build("network", Rules.network)
-    return build("network", "empty") if usual and env.space_in_use is not None else env.network
+    if env.space_in_use is None or type(env).network is not Rules.network:
+        return env.network
+    usual = env.network == build("network", Rules.network)
+    return build("network", "empty") if usual else env.network
 
 
 def _network(env: "Env", rng: Rng) -> Network:
@@ -275,7 +279,10 @@ def _check_arguments(component: Any, arguments: str) -> None:
     if per_agent(component):
         return  # it has arguments of its own
     try:
-        inspect.signature(component).bind(*arguments.split())
+        if isinstance(component, Component) and callable(component):
+            _signature(type(component).__call__).bind(component, *arguments.split())
+        else:
+            inspect.signature(component).bind(*arguments.split())
     except TypeError:
         raise PomgError(
             f"{label(component)} cannot be called as ({arguments}).",

@@ -25,6 +25,7 @@ from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import BUILT_IN, Column, table_of
 from pomg.kernel.rules.families import AsExposure, AsPart
 from pomg.kernel.rules.kinds import Choice, Kind, PerSource, Target, as_kind
+from pomg.kernel.rules.labels import Labels
 from pomg.kernel.rules.spaces import AnySpace, Space
 
 if TYPE_CHECKING:
@@ -206,6 +207,12 @@ class Rules(Component):
         for name in declared.keys() & {*of_space, *(("dx", "dy") if of_space else ())}:
             raise PomgError(f"The space keeps the column {name!r}.", "Choose another name.")
         return declared | of_space
+
+    @cached_property
+    def all_labels(self) -> dict[str, Labels]:
+        """The labels of each column that is a `Choice`."""
+        kinds = {name: column.kind for name, column in self.all_columns.items()}
+        return {n: Labels.of(k.labels, n) for n, k in kinds.items() if isinstance(k, Choice)}
 
     @cached_property
     def all_actions(self) -> dict[str, Kind]:

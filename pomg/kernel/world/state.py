@@ -21,7 +21,7 @@ from pomg.kernel.world import moving, places, posts
 from pomg.kernel.world.feed import Feed
 from pomg.kernel.world.initial import declarations, initialize
 from pomg.kernel.world.keys import group_numbers, keyed, keys_of, name_key, rank_among_equals, texts
-from pomg.kernel.world.labelled import labels_of, positions, with_labels
+from pomg.kernel.world.labelled import positions, with_labels
 from pomg.kernel.world.moving import Radius
 from pomg.kernel.world.network import Graph, Network
 from pomg.kernel.world.rng import Rng, as_rows
@@ -167,10 +167,9 @@ class State:
                 stored = stored.view()
                 stored.flags.writeable = False
                 return stored
-            if name not in self.env.all_columns:
-                return stored
-            if self.watched is None:
-                return with_labels(stored, self.labels(name))
+            if self.watched is None or name not in self.env.all_columns:
+                labels = self.env.all_labels.get(name)
+                return stored if labels is None else with_labels(stored, labels)
             if name not in self.watched:
                 self.watched[name] = watch(name, stored, self.complain, self.labels(name))
             return self.watched[name]
@@ -193,7 +192,7 @@ class State:
 
     def labels(self, name: str) -> Labels | None:
         """Those of a column that is a `Choice`."""
-        return labels_of(name, self.columns[name].kind) if name in self.columns else None
+        return self.env.all_labels.get(name)
 
     def size(self, table: str = "agents") -> int:
         """The number of rows. Agents who have left keep theirs."""

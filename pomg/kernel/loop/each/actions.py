@@ -19,7 +19,9 @@ from pomg.kernel.rules.kinds import Choice, Kind, Number, PerSource, Shares, Tar
 from pomg.kernel.rules.labels import Labels, options
 
 GONE = "someone else was first"
-Seen = Mapping[str, Any]  # what a policy was given, by the name of its argument
+Seen = tuple[
+    tuple[str, ...], tuple[Any, ...]
+]  # the names of a policy's arguments, and their values
 
 
 class Action(Field):
@@ -103,11 +105,16 @@ class One(Action):
         self.scale = Scale(name, kind)
 
     def write(self, at: int, me: Row, value: Any, seen: Seen) -> bool:
-        number = self.values.values[at] = self.scale.number(value)
-        return self.scale.holds(number)
+        scale = self.scale
+        if isinstance(value, float) and not scale.whole and scale.low <= value <= scale.high:
+            self.values.values[at] = value  # the usual case, without two further calls
+            return True
+        number = self.values.values[at] = scale.number(value)
+        return scale.holds(number)
 
     def get(self, row: Row) -> Any:
-        return self.scale.shown(self.values.values[row._row])
+        number = self.values.values[row._row]
+        return self.scale.shown(number) if self.scale.whole else number
 
     def choices(self, at: int, me: Row, masks: Mapping[str, Any]) -> Any:
         return masks.get(self.name)
@@ -188,7 +195,10 @@ class AimedAt(Action):
         return self.source.of(at, me)
 
     def _feed(self, at: int, me: Row, seen: Seen) -> Any:
-        return seen[self.feed] if self.feed in seen else self.source.of(at, me)
+        for name, argument in zip(*seen, strict=True):
+            if name == self.feed:
+                return argument
+        return self.source.of(at, me)
 
 
 class Aim(AimedAt):
@@ -328,7 +338,7 @@ class Actions:
 
     def take(self, at: int, me: Row, given: Any, seen: Seen, judged: bool) -> int:
         """Keep a policy's answer, and give the code of the reason why it fails, or 0."""
-        if not isinstance(given, (dict, Mapping)):
+        if not isinstance(given, dict) and not isinstance(given, Mapping):
             example = ", ".join(f'"{name}": ...' for name in self.fields)
             raise PomgError(f"The policy returned {given!r}.", f"Return {{{example}}}.")
         for name in given:

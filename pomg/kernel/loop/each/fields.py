@@ -64,7 +64,8 @@ class Numbers(Field):
     def set(self, row: Row, value: Any) -> None:
         if self.run.mode != self.writer:
             self.refuse()
-        self.stored.values[row._row] = self.converted(value)
+        fits = isinstance(value, float) and self.stored.form == "f"
+        self.stored.values[row._row] = value if fits else self.converted(value)
         if self.groups is not None:
             self.groups.moved(row._row)
 
@@ -259,7 +260,7 @@ class Derived(Field):
     def get(self, row: Row) -> Any:
         run = self.run
         actor, mode = run.actor, run.mode
-        first = run.scene.row(0)
+        first = run.world
         if self.rule is None:
             self._on_arrays(row._row)
         else:

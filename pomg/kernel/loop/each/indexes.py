@@ -1,6 +1,6 @@
 """What the methods of `world` look up, kept right while rules change the world."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Ties:
 
     def refresh(self) -> None:
         state = self.run.state
+        self.feeds: dict[int, Any] = {}  # those that plain Python has built, by the agent's `id`
         self.changeable = int(self.changeable or state.retied)
         if self.changeable:
             held = state.ties()

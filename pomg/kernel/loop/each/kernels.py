@@ -151,7 +151,7 @@ class Acting(WithActions):
 
     def __init__(self, run: Run, stage: str, rule: Rule, names: tuple[str, ...], scope: str):
         super().__init__(run, stage, rule, names)
-        self.transition = Transition(run, rule, scope, self.actions)
+        self.transition = Transition(run, stage, rule, scope, self.actions)
 
     def step(self, at: int, row: int) -> None:
         if not at:

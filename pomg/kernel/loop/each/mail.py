@@ -34,10 +34,9 @@ class Mail:
                 self.unread.setdefault(arrays["posts.to"].item(row), []).append(row)
 
     def sync(self) -> None:
-        if self.changed:
-            rows = sorted(row for inbox in self.unread.values() for row in inbox)
-            self._known = self.run.state.arrays["_unread"] = np.array(rows, np.int64)
-            self.changed = False
+        rows = sorted(row for inbox in self.unread.values() for row in inbox)
+        self._known = self.run.state.arrays["_unread"] = np.array(rows, np.int64)
+        self.changed = False
 
     @cached_property
     def replies(self) -> Any:
@@ -57,6 +56,7 @@ class Mail:
     def post(self, author: int, text: str, to: int, columns: dict[str, Any]) -> None:
         """As `posts.append`, for one post."""
         run, state = self.run, self.run.state
+        run.tell_time()
         table = run.tables["posts"]
         row = run.add_row("posts")
         nth = run.ledger.values[4 * author + fast.NTH] - 1

@@ -15,7 +15,7 @@ from pomg.kernel.loop.each.feeds import Feed
 from pomg.kernel.loop.each.fields import NOBODY, POLICY, READ, WRITE, Field
 from pomg.kernel.loop.each.indexes import Groups, Living, Ties
 from pomg.kernel.loop.each.mail import Mail
-from pomg.kernel.loop.each.marks import COMPILED, pure, python_only
+from pomg.kernel.loop.each.marks import pure, python_only
 from pomg.kernel.loop.each.rule import per_agent
 from pomg.kernel.loop.each.tables import Growing, Stored, Table, scratch
 from pomg.kernel.loop.each.world import World
@@ -43,6 +43,9 @@ class Run:
         self.directed = state.directed
         self.tasks: dict[Any, Any] = {}  # what has been played on it, by what it is for
         self.actor, self.mode, self.stage = 0, READ, ""  # whose rule runs, as what, and when
+        self.plan: Any = None  # while a stage's loop plays: its turns, and the first agent of one
+        self.first = 0
+        self.grown = False  # whether a table has been given room for new rows
         self.writing = False  # whether the task at hand has a transition
         self.lost = 0.0  # seconds in plain Python, for want of a compiled loop
         self.steps_left: int | None = None  # of the plain loop, if they are counted
@@ -53,7 +56,7 @@ class Run:
         self._groups: dict[str, Groups] = {}
         self._found, self._parents = scratch("found"), scratch("parents")
         self._failures = Stored("failures", np.zeros(8, np.int64))  # by the code of their reason
-        self._notes = Stored("notes", np.zeros(3, np.int64))
+        self._notes, self._drew = Stored("notes", np.zeros(2, np.int64)), scratch("drew", bool)
         self.departed = Stored("departed", np.zeros(1, np.int64))
 
         names = {table_of(name) for name in state.columns} - {"world"}
@@ -117,17 +120,22 @@ class Run:
     def sync(self) -> None:
         state, notes = self.state, self._notes.values
         state.departed = self.departed.values[0]
-        if notes[_DREW]:
-            state.drew, notes[_DREW] = True, 0
+        if self._drew.values[0]:
+            state.drew, self._drew.values[0] = True, False
         if notes[_FAILED]:
             for code in np.flatnonzero(self._failures.array).tolist():
                 reason = state.reasons[code]
                 state.failures[reason] = state.failures.get(reason, 0) + self._failures.values[code]
             state.invalid += notes[_INVALID]
             self._failures.array[:] = notes[_FAILED] = notes[_INVALID] = 0
-        if self.writing:
+        if self.writing and self._reshaped:
             self._sync_growth()
-        self.mail.sync()
+        if self.mail.changed:
+            self.mail.sync()
+
+    @property
+    def _reshaped(self) -> bool:
+        return self.grown or ("ties" in vars(self) and self.ties.changeable)
 
     def _sync_growth(self) -> None:
         state = self.state
@@ -162,7 +170,13 @@ class Run:
     def synced(self) -> State:
         """The state, for code that works on arrays in the middle of a step."""
         self.sync()
+        self.tell_time()
         return self.state
+
+    def tell_time(self) -> None:
+        """Set the state's clock to the turn that a stage's loop has come to."""
+        if self.plan is not None:
+            self.state.turn, self.state.stage = self.plan.numbers.item(self.first), self.stage
 
     def checkpoint(self, turn: int, phase: int, done: int) -> None:
         """A step begins. A compiled loop that gives up is undone to here."""
@@ -221,6 +235,10 @@ class Run:
     # What the methods of `world` are made of
 
     @cached_property
+    def world(self) -> Any:
+        return self.scene.row(0)
+
+    @cached_property
     def ties(self) -> Ties:
         return Ties(self)
 
@@ -251,11 +269,10 @@ class Run:
         space, cells, crowd, place, x, y = self._places
         return space.array, cells.array, crowd.array, place.array, x.array, y.array
 
-    def found(self, count: int) -> Stored:
-        """Memory for a method to list `count` rows in."""
-        if count >= len(self._found.values):
-            _reserve(self._found, count + 1)
-        return self._found
+    def found(self, count: int) -> Array:
+        """Memory for a method to list up to `count` rows in, of which it then makes a feed."""
+        self._found.reserve(count + 1)
+        return self._found.array
 
     def weights_seen(self, feed: Feed) -> list[float]:
         if self.mode != POLICY:
@@ -272,20 +289,9 @@ class Run:
         return count
 
     def draw(self, stream: int, key: int, count: int) -> float:
-        self._notes.values[_DREW] = 1
+        self._drew.values[0] = True
         luck, nth = self.luck.values[self.actor], self.ledger.values[4 * self.actor + fast.NTH]
         return fast.draw_one(luck, nth, stream, self.moment, key, count)
-
-    def check_in(self, row: int) -> None:
-        """Note that an agent acts now, and clear what it has just been told."""
-        ledger, at = self.ledger.values, 4 * row
-        ledger[at + fast.NTH] += 1
-        ledger[at + fast.LAST_ROUND] = self.round
-        ledger[at + fast.STATUS] = 0
-        ledger[at + fast.ACTIVATIONS] += 1
-        self.reward.values[row] = 0.0
-        if not COMPILED and self.mail.unread:
-            self.mail.mark_read(row)
 
     def pay(self, row: int, amount: Any) -> None:
         self.reward.values[row] += 0.0 + amount * 1
@@ -353,7 +359,7 @@ class Run:
             self.ledger.values[4 * child + at] = self.round if at == fast.LAST_ROUND else 0
 
 
-_DREW, _FAILED, _INVALID = range(3)
+_FAILED, _INVALID = range(2)
 _key_of: Callable[[Any], int] = pure(lambda name: name_key(name))
 
 

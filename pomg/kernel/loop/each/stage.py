@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pomg.kernel.config.spec import build, label
-from pomg.kernel.fast import Array
+from pomg.kernel.fast import ACTIVATIONS, LAST_ROUND, NTH, STATUS, Array
 from pomg.kernel.loop.each import views
 from pomg.kernel.loop.each.actions import Actions
 from pomg.kernel.loop.each.marks import COMPILED, final, prefetch
@@ -48,13 +48,16 @@ class Move:
         transition, reward = self._method("transition"), self._method("reward")
         if not env.overrides("transition"):
             stage.causes.append("the scenario has no transition")
-        self.transition = transition and Transition(run, transition, "transition", self.actions)
+        self.transition = transition and Transition(
+            run, self.name, transition, "transition", self.actions
+        )
         self.reward = reward and Reward(run, reward, self.actions)
 
     def _rule(self, part: Any, what: str) -> Any:
         rule = per_agent(part)
         if rule is None:
-            self.stage.causes.append(f"{what} is not written for one agent")
+            name = what if what.endswith(")") else f"{what} {label(part)}"
+            self.stage.causes.append(f"{name} is not written for one agent")
         else:
             self.stage.rules.append(rule)
         return rule
@@ -67,7 +70,7 @@ class Move:
         state = self.run.state
         while (other := AsExposure(exposure).stands_for) and other(state) is not None:
             exposure = other(state)
-        rule = self._rule(exposure, f"the exposure rule {label(exposure)}")
+        rule = self._rule(exposure, "the exposure rule")
         if rule is None:
             return views.Source(self.run, scope, self.run.agents)
         if len(rule.arguments) < 4:
@@ -88,7 +91,7 @@ class Move:
         if (members := AsPolicy(policy).members) and members(own) and not self.stage.watched:
             dealt = [self._policy(one, minds, prefix + part) for part, one in members(own).items()]
             return Dealt(policy.member, mind(), dealt)
-        rule = self._rule(policy, f"the policy {label(policy)}")
+        rule = self._rule(policy, "the policy")
         if rule is not None:
             self.stage.rules.insert(0, self.stage.rules.pop())
         parts = self.actions, self.sources, self.legal, mind
@@ -114,12 +117,6 @@ class Move:
                 if not masks[name][int(field.values.values[at])]:
                     return fault
         return 0
-
-    def act(self, first: int, step: int, count: int) -> None:
-        at = first + self.transition.nth(step, count)
-        if not self.stage.faults.values[at]:
-            self.run.stage = self.name
-            self.transition.act(at, self.stage.agents[at])
 
     def pay(self, at: int) -> None:
         if not self.stage.faults.values[at]:
@@ -149,7 +146,7 @@ class Stage(Task):
         self, run: Run, briefs: list[Brief], minds: Mind, singly: bool, watched: bool
     ) -> None:
         super().__init__(run, briefs[0].stage)
-        self.singly, self.watched = singly, watched
+        self.singly, self.watched, self.whole_turns = singly, watched, singly and not watched
         self.causes: list[str] = []
         self.minds: list[views.Minds] = []
         self.faults = scratch("faults", np.int32)
@@ -167,7 +164,11 @@ class Stage(Task):
         """Play from `cursor` up to the turn `last`, and say before which turn it has stopped."""
         self._take(plan, minds, last)
         state, first = self.run.state, self.cuts[cursor[0]]
-        stopped = self.execute(self.cuts[last] - first, cursor)
+        self.run.plan, self.run.first = plan, first
+        try:
+            stopped = self.execute(self.cuts[last] - first, cursor)
+        finally:
+            self.run.plan = None
         if self.compiled and len(state.arrays["_unread"]):
             posts.mark_read(state, plan.agents[first : self.cuts[stopped]])
         return stopped
@@ -183,7 +184,7 @@ class Stage(Task):
         try:
             # Each turn would cost a test of the condition, so compiling pays sooner.
             frame = self.usable(size * max(run.env.rounds - run.round, 1))
-            if frame is None:
+            if frame is None or not self._passes_trial(frame, first):
                 return False
             if frame.run((first, DECIDE, 0)) != last or not test(frame.journal):
                 frame.undo()
@@ -193,6 +194,18 @@ class Stage(Task):
             run.writing = False
         posts.mark_read(run.state, plan.agents[self.cuts[first] : self.cuts[last]])
         return True
+
+    def _passes_trial(self, frame: Any, first: int) -> bool:
+        """Compare a new loop with plain Python on a few turns, which are then taken back."""
+        if not frame.program.machine.tried and not self.run.mail.unread:
+            last, self.last = self.last, min(self.last, first + 16)
+            written = frame.bind(self) and frame.written()
+            before = [array.copy() for array in written]
+            self.compare(frame, (first, DECIDE, 0))
+            for array, old in zip(written, before, strict=True):
+                array[...] = old
+            self.last = last
+        return not self.trouble and bool(frame.bind(self))
 
     def _take(self, plan: Turns, minds: Mind, last: int) -> None:
         if plan is not self.plan:
@@ -213,15 +226,16 @@ class Stage(Task):
 
     def play(self, turn: int, phase: int, done: int) -> int:
         """Play up to the turn `last`, from the step `done` of a phase, and say where it stopped."""
-        run, agents, faults = self.run, self.agents, self.faults.values
+        run, agents, faults, moves = self.run, self.agents, self.faults.values, self.moves
         counting = COMPILED or run.steps_left is not None
         while turn < self.last:
-            first = self.cuts[turn]
+            first = turn if self.singly else self.cuts[turn]
             count = 1 if self.singly else self.cuts[turn + 1] - first
-            move = self.moves[(turn + self.offset) % len(self.moves)]
+            move = moves[(turn + self.offset) % len(moves)]
             if not COMPILED:
-                self._tell_state(first, move)
-            elif self.singly:
+                run.first = first
+            elif self.whole_turns:
+                phase, done = DECIDE, 0  # so that the loops below come to one step each
                 self._fetch_ahead(first)
             if phase == DECIDE:
                 if self.partners is not None:
@@ -234,12 +248,15 @@ class Stage(Task):
                     return turn
             if phase <= CHECK_IN:
                 self._check_in(first, count)
-                move.transition.draw_order(agents, first, count)
+                if count > 1:
+                    move.transition.draw_order(agents, first, count)
             if phase <= ACT:
                 for step in range(done if phase == ACT else 0, count):
                     if counting:
                         run.checkpoint(turn, ACT, step)
-                    move.act(first, step, count)
+                    at = first if count == 1 else first + move.transition.nth(step, count)
+                    if not faults[at]:
+                        move.transition.act(at, agents[at])
             if move.reward is not None:
                 for step in range(done if phase == PAY else 0, count):
                     if counting:
@@ -251,11 +268,6 @@ class Stage(Task):
             if self.stops_for_births and run.agents.size.values[0] > self.census:
                 break
         return turn
-
-    def _tell_state(self, first: int, move: Move) -> None:
-        """For posts, and for derived columns on arrays."""
-        state = self.run.state
-        state.turn, state.stage = self.plan.numbers.item(first), move.name
 
     def _fetch_ahead(self, first: int) -> None:
         """In a random order, most of the time would go on waiting for memory."""
@@ -277,16 +289,26 @@ class Stage(Task):
 
     @final
     def _check_in(self, first: int, count: int) -> None:
+        """Note that these agents act now, and clear what they have just been told."""
+        run = self.run
+        ledger = run.ledger.values
         for at in range(first, first + count):
-            fault = self.faults.values[at]
-            if fault != ABSENT:
-                self.run.check_in(self.agents[at])
-                if fault:
-                    self.run.fail(self.agents[at], fault, invalid=True)
+            row, fault = self.agents[at], self.faults.values[at]
+            if fault == ABSENT:
+                continue
+            ledger[4 * row + NTH] += 1
+            ledger[4 * row + LAST_ROUND] = run.round
+            ledger[4 * row + STATUS] = 0
+            ledger[4 * row + ACTIVATIONS] += 1
+            run.reward.values[row] = 0.0
+            if fault:
+                run.fail(row, fault, invalid=True)
+            if not COMPILED and run.mail.unread:
+                run.mail.mark_read(row)
 
     def reads_feeds(self, turn: int) -> bool:
         move = self.moves[(turn + self.offset) % len(self.moves)]
-        return move.policy is not None and not move.policy.views.keys() <= {"mind", "world"}
+        return move.policy is not None and not set(move.policy.names) <= {"mind", "world"}
 
     def decided(self, turn: int) -> tuple[Array, Mapping[str, Any], Array, dict[str, Any]]:
         """Of a watched turn: the places of those present, what they returned, and who can do what."""

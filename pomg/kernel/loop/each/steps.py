@@ -46,29 +46,32 @@ class Policy:
     ) -> None:
         self.run, self.call, self.rng = run, rule.call, Draws(run, scope)
         self.actions, self.judged = actions, judged
-        self.views: dict[str, Any] = {}
+        found: dict[str, Any] = {}
         for name in wanted(rule, run.env.feeds):
             if name in sources:
-                self.views[name] = sources[name]
+                found[name] = sources[name]
             elif name in run.env.feeds:
-                self.views[name] = views.Missing()
+                found[name] = views.Missing()
             elif name == "world":
-                self.views[name] = views.Known(run)
+                found[name] = views.Known(run)
             elif name == "choices":
-                self.views[name] = views.Choices(actions.all, legal)
+                found[name] = views.Choices(actions.all, legal)
             elif (own := mind()) is not None:
-                self.views[name] = own
+                found[name] = own
             else:
                 remedy = 'Start one with @pomg.each(mind={"name": 0.0}).'
                 raise PomgError("This policy has no mind.", remedy)
+        self.names, self.views = tuple(found), tuple(found.values())
 
     def decide(self, at: int, me: Row) -> int:
         """Write down the agent's actions, and give the code of the reason why they fail, or 0."""
-        seen = {name: view.of(at, me) for name, view in self.views.items()}
-        self.run.mode = POLICY
-        self.run.forget_draws()
-        given = self.call(me, *seen.values(), self.rng)
-        return self.actions.take(at, me, given, seen, self.judged)
+        run, seen = self.run, ()
+        for view in self.views:
+            seen += (view.of(at, me),)
+        run.mode = POLICY
+        run.forget_draws()
+        given = self.call(me, *seen, self.rng)
+        return self.actions.take(at, me, given, (self.names, seen), self.judged)
 
 
 class Dealt:
@@ -89,7 +92,8 @@ class Dealt:
 class Transition:
     """Applies an agent's actions. In a turn of several, the order is drawn by lot."""
 
-    def __init__(self, run: Run, rule: Rule, scope: str, actions: Actions) -> None:
+    def __init__(self, run: Run, stage: str, rule: Rule, scope: str, actions: Actions) -> None:
+        self.stage = stage
         self.run, self.call, self.rng, self.actions = run, rule.call, Draws(run, scope), actions
         stored = (n for n, c in run.columns.items() if c.derive is None)
         plain = (n for n, field in actions.fields.items() if not isinstance(field, AimedAt))
@@ -119,11 +123,11 @@ class Transition:
     def act(self, at: int, row: int) -> None:
         run = self.run
         if run.present.values[row]:
-            run.actor, run.mode = row, WRITE
+            run.actor, run.mode, run.stage = row, WRITE, self.stage
             run.forget_draws()
             if self.actions.aims:
                 self.actions.drop_the_departed(at)
-            self.call(run.scene.row(0), run.agents.row(row), self.actions.table.row(at), self.rng)
+            self.call(run.world, run.agents.row(row), self.actions.table.row(at), self.rng)
 
 
 class Reward:
@@ -133,5 +137,5 @@ class Reward:
     def of(self, at: int, row: int) -> float:
         run = self.run
         run.actor, run.mode = row, READ
-        amount = self.call(run.scene.row(0), run.agents.row(row), self.actions.table.row(at))
+        amount = self.call(run.world, run.agents.row(row), self.actions.table.row(at))
         return 0.0 if amount is None else float(amount * 1)

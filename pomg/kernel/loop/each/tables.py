@@ -104,7 +104,7 @@ class Table:
 
     def span(self, rows: Any, start: int, stop: int) -> Any:
         """A feed of the rows `rows[start:stop]`."""
-        return self.feed_class(map(self.row, rows[start:stop]))
+        return self.feed_class(map(self.row, rows[start:stop].tolist()))
 
     def between(self, start: int, stop: int) -> Any:
         """A feed of the rows from `start` up to `stop`."""
@@ -162,4 +162,4 @@ class Growing(Table):
             state.ties().make_room(room)
             self.run.ties.refresh()
         self.run.refresh()
-        self.room = room
+        self.room, self.run.grown = room, True

@@ -49,6 +49,7 @@ class Task:
     """A loop, `play`, with all that it needs as attributes."""
 
     writes = False  # whether it has a transition
+    whole_turns = False  # whether its compiled loop can only start where a turn does
     traced = False  # whether its compiled loop keeps every write, and not only those of one step
 
     def __init__(self, run: Run, name: str) -> None:
@@ -57,7 +58,7 @@ class Task:
         self.program: Program | None = None
         self.frame: Frame | None = None
         self.compiled = False  # whether any of the last call was
-        self._trouble = ""  # why a program that it has is not used
+        self.trouble = ""  # why a program that it has is not used
         self._looked_at: list[Program] | None = None
         self._steps = self._left_to_python = 0
         self._expected = 0.0  # the seconds that the rest of the run would take uncompiled
@@ -97,7 +98,7 @@ class Task:
         # The lesser of two, since a first call also loads and builds what later ones find.
         self._expected = min(seconds, self._seconds) * (state.env.rounds - state.round)
         self._seconds = seconds
-        if self._trouble or (self.program is not None and self.program.refusals):
+        if self.trouble or (self.program is not None and self.program.refusals):
             self.run.lost += seconds
         return stopped
 
@@ -105,9 +106,15 @@ class Task:
         """Where it stopped, or else from where plain Python must go on."""
         while frame := self.usable(size):
             self.compiled = True
+            if self.whole_turns and cursor[1] != DECIDE:
+                found = self._some_steps(cursor, 1)
+                if isinstance(found, int):
+                    return found
+                cursor = found
+                continue
             tried = frame.program.machine.tried
-            found = frame.run(cursor) if tried else self._try(frame, cursor)
-            if frame.gave_up and not isinstance(found, int) and not self._trouble:
+            found = frame.run(cursor) if tried else self.compare(frame, cursor)
+            if frame.gave_up and not isinstance(found, int) and not self.trouble:
                 found = self._python_step(frame, found)
             if isinstance(found, int):
                 return found
@@ -118,7 +125,7 @@ class Task:
         found = self._some_steps(cursor, 1)
         self._left_to_python += 1
         if self._left_to_python > 50 + self._steps // 20:
-            self._trouble = f"too many of its steps are beyond compiled code ({frame.place})"
+            self.trouble = f"too many of its steps are beyond compiled code ({frame.place})"
         self.look_again()
         return found
 
@@ -155,7 +162,7 @@ class Task:
     def usable(self, size: int) -> "Frame | None":
         """A compiled loop, bound to this task, if there is one or if making one pays."""
         speed, design = self.run.state.speed, self.design
-        if speed == "plain" or self._trouble:
+        if speed == "plain" or self.trouble:
             return None
         if self.frame is not None:
             if self.frame.bind(self):
@@ -175,7 +182,7 @@ class Task:
             return None
         self.frame = self.program.frame()
         if not self.frame.bind(self):
-            self._trouble = "something that its rules read is new at every look"
+            self.trouble = "something that its rules read is new at every look"
             return None
         return self.frame
 
@@ -197,23 +204,25 @@ class Task:
     def reasons(self) -> list[str]:
         """Every cause that keeps it from being compiled."""
         self.look_again()
-        return [self._trouble] if self._trouble else self.translated().refusals
+        return [self.trouble] if self.trouble else self.translated().refusals
 
-    def _try(self, frame: "Frame", cursor: Cursor) -> int | Cursor:
+    def compare(self, frame: "Frame", cursor: Cursor) -> int | Cursor:
         """Play some steps of each phase both ways, and drop a new loop that differs from Python."""
         program = frame.program
         found: int | Cursor = cursor
-        for phase in (DECIDE, ACT, PAY):
-            found = frame.run(found, steps=0, counted_from=phase)  # type: ignore[arg-type]
-            if isinstance(found, int) or frame.gave_up:
-                break
+        for phase in (DECIDE,) if self.whole_turns else (DECIDE, ACT, PAY):
+            if phase != DECIDE:
+                found = frame.run(found, until=phase)  # type: ignore[arg-type]
+                if isinstance(found, int) or frame.gave_up:
+                    break
+            assert not isinstance(found, int)
             cursor, count, written = found, _SAMPLE, frame.written()
             before = [array.copy() for array in written]
             while True:
                 stop, marks = frame.run(cursor, steps=count), self._marks(written)
                 for array, old in zip(written, before, strict=True):
                     array[...] = old
-                if not frame.gave_up:
+                if isinstance(stop, int) or not frame.steps_left:
                     break
                 count -= frame.steps_left  # only those that it finished
             found = self._some_steps(cursor, count)
@@ -233,10 +242,10 @@ class Task:
         return [zlib.crc32(np.ascontiguousarray(a).data) for a in arrays if a.dtype != object]
 
     def _distrust(self, program: "Program") -> None:
-        self._trouble = "its compiled loop differed from plain Python in a trial"
-        program.refusals.append(self._trouble)
+        self.trouble = "its compiled loop differed from plain Python in a trial"
+        program.refusals.append(self.trouble)
         warnings.warn(
-            f"The stage {self.name!r} is played as plain Python, since {self._trouble}. The "
+            f"The stage {self.name!r} is played as plain Python, since {self.trouble}. The "
             "results are right. Unless a rule keeps something outside the world, please report it.",
             PomgWarning,
             stacklevel=2,

@@ -11,7 +11,7 @@ from pomg.kernel.fast import Array
 from pomg.kernel.loop.each import fields
 from pomg.kernel.loop.each.feeds import Draws, Feed
 from pomg.kernel.loop.each.fields import NOBODY, POLICY, READ
-from pomg.kernel.loop.each.marks import python_only
+from pomg.kernel.loop.each.marks import COMPILED, python_only
 from pomg.kernel.loop.each.rule import Rule
 from pomg.kernel.loop.each.run import Run
 from pomg.kernel.loop.each.tables import Row, Stored, Table
@@ -51,12 +51,12 @@ class Exposed(Source):
         within = () if self.among is None else (self.among.of(at, me),)
         run.mode = READ
         run.forget_draws()
-        found = self.call(run.scene.row(0), me, *within, self.rng)
+        found = self.call(run.world, me, *within, self.rng)
         if not isinstance(found, Feed):
             found = self._listed(found)
         if found._table is not self.table:
             self._shows(found._table)
-        return self.showing(found)
+        return self.showing(found) if COMPILED else found
 
     def _listed(self, rows: Any) -> Feed:
         for row in rows:
@@ -223,7 +223,7 @@ class Legal:
 
     def of(self, at: int, me: Row) -> Any:
         self.run.mode = READ
-        masks = self.call(self.run.scene.row(0), me)
+        masks = self.call(self.run.world, me)
         for name in masks:
             if name not in self.sizes and name not in self.elsewhere:
                 raise unknown("Choice in legal()", name, self.sizes)

@@ -7,7 +7,7 @@ from pomg.kernel import fast
 from pomg.kernel.config.errors import PomgError
 from pomg.kernel.loop.each.feeds import Draws, Feed
 from pomg.kernel.loop.each.fields import WRITE
-from pomg.kernel.loop.each.marks import pure, python_only, uncompiled
+from pomg.kernel.loop.each.marks import COMPILED, pure, python_only, uncompiled
 from pomg.kernel.loop.each.tables import Row
 from pomg.kernel.world import moving, places
 from pomg.kernel.world.keys import name_key
@@ -38,8 +38,13 @@ class World(Row):
         """Those to whom `agent` has a tie."""
         run = self._table.run
         ties = run.ties
+        if not COMPILED and id(agent) in ties.feeds:
+            return ties.feeds[id(agent)]
         at = run.agents.number(agent) * ties.stride
-        return run.agents.span(ties.pool.values, ties.bounds.values[at], ties.bounds.values[at + 1])
+        feed = run.agents.span(ties.pool.values, ties.bounds.values[at], ties.bounds.values[at + 1])
+        if not COMPILED and not ties.changeable and agent._table is run.agents:
+            ties.feeds[id(agent)] = feed
+        return feed
 
     def weight(self, a: Row, b: Row) -> float:
         """The weight of the tie from `a` to `b`; 1 where there is none."""
@@ -91,8 +96,8 @@ class World(Row):
         row, groups = run.agents.number(agent), run.groups(column)
         start, stop = groups.members(row)
         found = run.found(stop - start)
-        count = fast.after(groups.pool.array, start, stop, row, run.present.array, found.array)
-        return run.agents.span(found.values, 0, count)
+        count = fast.after(groups.pool.array, start, stop, row, run.present.array, found)
+        return run.agents.span(found, 0, count)
 
     # Space
 
@@ -104,8 +109,8 @@ class World(Row):
         found = run.found(run.agents.size.values[0])
         space, cells, _, place, xs, ys = run.places()
         x, y = float(center.x), float(center.y)
-        count = places.nearby(space, cells, place, xs, ys, x, y, reach, code, but, found.array)
-        return run.agents.span(found.values, 0, count)
+        count = places.nearby(space, cells, place, xs, ys, x, y, reach, code, but, found)
+        return run.agents.span(found, 0, count)
 
     def around(
         self,
@@ -121,8 +126,8 @@ class World(Row):
         space, _, crowd, _, _, _ = run.places()
         found = run.found(int(min((2 * reach + 1) * (2 * reach + 1), len(crowd))))
         x, y = float(center.x), float(center.y)
-        count = places.around(space, crowd, x, y, reach, code, bool(free), bool(own), found.array)
-        return run.tables["cells"].span(found.values, 0, count)
+        count = places.around(space, crowd, x, y, reach, code, bool(free), bool(own), found)
+        return run.tables["cells"].span(found, 0, count)
 
     def free_cell(self, rng: Draws, name: str = "free cell") -> Row | None:
         """A random cell with room; None if there is none."""

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable
 from functools import partial
 from keyword import iskeyword
-from types import FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,16 +22,18 @@ from pomg.kernel.loop.each.compiler.values import (
     Const,
     Memory,
     Refusal,
+    Row,
     Scalar,
     Value,
     literal,
 )
 from pomg.kernel.loop.each.run import Run
 from pomg.kernel.loop.each.tables import Stored, Table
+from pomg.kernel.loop.each.world import World
 from pomg.kernel.rules.labels import Option
 
 # The first words of the frame. The parameters follow them.
-(TURN, PHASE, STEP, STEPS_LEFT, COUNTED_FROM, RESULT) = range(6)
+(TURN, PHASE, STEP, STEPS_LEFT, UNTIL, RESULT) = range(6)
 (ARENA, ARENA_END, JOURNAL, JOURNAL_END, JOURNAL_TOP, PARAMETERS) = range(6, 12)
 
 ENGINE = "pomg.kernel."
@@ -62,7 +64,7 @@ def form_of(value: Any) -> Any:
         value = value.obj
     if isinstance(value, np.ndarray):
         return value.dtype, value.ndim, value.shape[1:], value.flags.c_contiguous
-    return type(value), type(value) is not int or -(2**63) <= value < 2**63
+    return None if type(value) is int and not -(2**63) <= value < 2**63 else type(value)
 
 
 def mark(value: Any) -> Any:
@@ -94,7 +96,11 @@ class Bindings(Flow):
 
     def known(self, const: Const) -> Any:
         if const.path is not None:
-            self.guards[f"mark({const.path})"] = Guard(mark(const.value), const.volatile)
+            # A class, a piece of text or a function's code equals nothing of another type.
+            if isinstance(const.value, type | str | CodeType):
+                self.guards[const.path] = Guard(const.value, const.volatile)
+            else:
+                self.guards[f"mark({const.path})"] = Guard(mark(const.value), const.volatile)
         return const.value
 
     def word(self, slot: int) -> str:
@@ -169,10 +175,13 @@ class Bindings(Flow):
             return self.array(const, owner)
         if const.path is None:
             return Value(const)
-        if type(value) in _NUMBERS and form_of(value)[1]:
+        if type(value) in _NUMBERS and form_of(value):
             found = Value(_NUMBERS[type(value)], *self._parameter(const.path, value, ""))
             found.parameter = const
             return found
+        if isinstance(value, World):
+            table = self.lift(self.member(const, "_table")).type
+            return Value(Row(table.value.name, table), "0")
         if isinstance(value, Run | Stored | Table):
             if not isinstance(value, Run):
                 self.known(self.member(const, "name"))

@@ -13,7 +13,7 @@ from pomg.kernel.loop.each import feeds, fields, marks, tables, views
 from pomg.kernel.loop.each.compiler import bindings as at
 from pomg.kernel.loop.each.compiler import library
 from pomg.kernel.loop.each.compiler.flow import PAUSED, real
-from pomg.kernel.loop.each.compiler.operators import Operators
+from pomg.kernel.loop.each.compiler.operators import AT_HAND, Operators
 from pomg.kernel.loop.each.compiler.sequences import Indexed
 from pomg.kernel.loop.each.compiler.values import (
     FLOAT,
@@ -33,9 +33,11 @@ from pomg.kernel.loop.each.compiler.values import (
     Tuple,
     Value,
     Vector,
+    family,
     literal,
     parts,
     tuple_of,
+    widened,
 )
 from pomg.kernel.loop.each.run import Run
 from pomg.kernel.rules.labels import Option
@@ -146,7 +148,8 @@ class Calls(Operators):
             return self.library(_OF_SEQUENCES[name], owner, *given, **named)
         if isinstance(type_, List) and not type_.frozen:
             return self._of_list(owner, name, given, named)
-        if isinstance(type_, Scalar) and type_.name == "float" and name == "is_integer":
+        if name == "is_integer" and family(widened(type_)) == "float":
+            owner = self.number(owner)
             fraction = self.op(
                 f"fsub double {owner.register}, {self.llvm('floor', owner.register)}"
             )
@@ -221,6 +224,11 @@ class Calls(Operators):
         best = given[0]
         for other in given[1:]:
             beats = self.truth(self.compare(">" if highest else "<", other, best))
+            if isinstance(best.type, Scalar) and best.type == other.type:
+                bit, word = self.op(f"icmp ne i64 {beats.register}, 0"), best.type.words[0]
+                chosen = f"select i1 {bit}, {word} {other.register}, {word} {best.register}"
+                best = Value(best.type, self.op(chosen))
+                continue
             best = self.choose(beats, lambda other=other: other, lambda best=best: best)  # type: ignore[misc]
         return best
 
@@ -262,7 +270,10 @@ class Calls(Operators):
 
         if not sequences or any(isinstance(items.type, Record) for items in sequences):
             raise Refusal("it zips nothing, or a dict")
-        return Value(Indexed(length, item, None))
+        known = [self.one_by_one(items) for items in sequences]
+        alike = None not in known and len({len(items or ()) for items in known}) == 1
+        each = list(map(tuple_of, *known)) if alike else None  # type: ignore[arg-type]
+        return Value(Indexed(length, item, each))
 
     def _reversed(self, items: Value) -> Value:
         if isinstance(items.type, List) and not items.type.frozen:
@@ -371,10 +382,16 @@ class Calls(Operators):
         first = self.whole(start)
         count = self.op(f"sub i64 {self.whole(stop)}, {first}")
         address = self.op(f"add i64 {rows.register}, {self.op(f'shl i64 {first}, 3')}")
-        if rows.type.name in self.hints.written:  # a feed stays as it was
+        if rows.type.owner == "rule":  # from `found`, whose unused room is given back
+            self.put("top", self.op(f"add i64 {address}, {self.op(f'shl i64 {count}, 3')}"))
+        elif rows.type.name in self.hints.written:  # a feed stays as it was
             original, address = address, self.allocate(count)
             self.copy(address, original, self.op(f"shl i64 {count}, 3"))
         return Value(Feed(Row(table.type.value.name, table.type)), address, count)
+
+    def _found(self, run: Value, count: Value) -> Value:
+        room = self.op(f"add i64 {self.whole(count)}, 1")
+        return Value(Memory("i8", (), "rule"), self.allocate(room), room)
 
     def _feed(self, table: Value, rows: Value) -> Value:
         own = Row(table.type.value.name, table.type)
@@ -390,11 +407,13 @@ class Calls(Operators):
         self.put("top", self.arena)
         if not self.traced:
             self.put("journal", self.journal)
-        counts = self.flag(f"icmp sge i64 {self.whole(cursor[1])}, {self.word(at.COUNTED_FROM)}")
-        left = self.op(f"sub i64 {self.get('steps')}, {counts.register}")
+        left = self.op(f"sub i64 {self.get('steps')}, 1")
         self.put("steps", left)
         self.require(f"icmp sge i64 {left}, 0", PAUSED)
-        self.spend(8)
+        if self.whole(cursor[1]) != "0":
+            self.require(f"icmp slt i64 {self.whole(cursor[1])}, {self.word(at.UNTIL)}", PAUSED)
+        for name in AT_HAND:
+            self.variables.pop(name, None)
 
     def _count_draw(self, run: Value, stream: Value) -> Value:
         if (key := self.known(stream.type) % 2**64) not in self.hints.streams:
@@ -486,6 +505,7 @@ _OF_ENGINE: dict[tuple[type, str], Callable[..., Any]] = {
     (tables.Table, "span"): Calls._span,
     (tables.Table, "feed"): Calls._feed,
     (fields.Vectors, "vector"): Calls.vector,
+    (Run, "found"): Calls._found,
     (Run, "checkpoint"): Calls._checkpoint,
     (Run, "count_draw"): Calls._count_draw,
     (Run, "forget_draws"): Calls._forget_draws,

@@ -278,7 +278,8 @@ class Flow:
             {key for key, _ in before.items() ^ self.variables.items()}, key=self._order
         ):
             old, new = before.get(key, UNBOUND), self.variables.get(key, UNBOUND)
-            if old.type == new.type and old.registers == new.registers:
+            same = old.type == new.type and old.registers == new.registers
+            if same or (key not in before and isinstance(key, str)):  # each step sets those anew
                 continue
             both = join(types.get(key, widened(old.type)), new.type)
             if types.get(key) != both:

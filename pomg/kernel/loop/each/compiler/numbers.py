@@ -172,8 +172,9 @@ class Numbers(Bindings):
             return Value(INT, shifted)
         if sign not in ("//", "%"):
             self.leave()
-        self.require(f"icmp ne i64 {b}, 0")
-        self.require(f"icmp ne i64 {a}, {-(2**63)}")
+        if not (b.isdigit() and int(b)):
+            self.require(f"icmp ne i64 {b}, 0")
+            self.require(f"icmp ne i64 {a}, {-(2**63)}")
         # The machine rounds toward zero, and Python toward minus infinity.
         rest = self.op(f"srem i64 {a}, {b}")
         unlike = self.op(f"icmp slt i64 {self.op(f'xor i64 {rest}, {b}')}, 0")

@@ -44,7 +44,7 @@ SIGNS: dict[str, Callable[..., Any]] = {
     "<=": operator.le, ">": operator.gt, ">=": operator.ge, "is": operator.is_,
     "in": lambda item, whole: item in whole,
 }  # fmt: skip
-_AT_HAND = ("actor", "mode", "stage")  # of a `Run`, and in compiled code variables like any other
+AT_HAND = ("actor", "mode", "stage")  # of a `Run`, and in compiled code variables like any other
 
 
 class Operators(Sequences):
@@ -253,7 +253,7 @@ class Operators(Sequences):
 
     def _of_object(self, owner: Const, name: str) -> Value:
         held = owner.value
-        if isinstance(held, Run) and name in _AT_HAND and name in self.variables:
+        if isinstance(held, Run) and name in AT_HAND and name in self.variables:
             return self.variables[name]
         if isinstance(held, tables.Stored) and name in ("array", "values"):
             kind = "scratch" if held.name.startswith("scratch/") else "engine"
@@ -271,7 +271,7 @@ class Operators(Sequences):
     def set_attribute(self, owner: Value, name: str, value: Value) -> None:
         def set_(one: Value) -> None:
             type_ = one.type
-            if isinstance(type_, Const) and isinstance(type_.value, Run) and name in _AT_HAND:
+            if isinstance(type_, Const) and isinstance(type_.value, Run) and name in AT_HAND:
                 self.variables[name] = value
             elif not isinstance(type_, Row) or name[0] == "_":
                 self.cannot(one, f"is given a new {name}, and is no part of the world")

@@ -5,9 +5,12 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import compress, count
+from operator import is_not
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numba.core.compiler_lock import global_compiler_lock
 
 from pomg.kernel.config.limits import check_limit
 from pomg.kernel.fast import Array
@@ -24,9 +27,9 @@ if TYPE_CHECKING:
     from pomg.kernel.loop.each.task import Cursor, Task
 
 _PASSES = 30
-_UNCOUNTED = 2**62
+_AT_ONCE = 2**21  # steps, after which Python gets the chance to notice Ctrl-C
+_NEVER = 99
 _MACHINES: "weakref.WeakValueDictionary[str, Machine]" = weakref.WeakValueDictionary()
-_COMPILING = threading.Lock()
 _UNSIGNED = {1: ctypes.c_uint8, 4: ctypes.c_uint32, 8: ctypes.c_uint64}
 _OUT = {"turn": at.TURN, "phase": at.PHASE, "step": at.STEP, "steps": at.STEPS_LEFT}
 
@@ -67,30 +70,30 @@ class Frame:
                 return False
         except Exception:  # what was there is gone
             return False
-        for value, old, parameter in zip(values, self.values, program.parameters, strict=True):
-            if value is old:
-                continue
-            if form_of(value) != parameter.form:
+        words, parameters = self.words, program.parameters
+        for place in compress(count(), map(is_not, values, self.values)):
+            value, (slot, form, is_array) = values[place], parameters[place]
+            if type(value) is int and form is int and -(2**63) <= value < 2**63:
+                words[slot] = value
+            elif form_of(value) != form:
                 return False
-            if parameter.name:
+            elif is_array:
                 array = value.obj if type(value) is memoryview else value
-                self.words[parameter.slot] = array.ctypes.data
-                self.words[parameter.slot + 1] = len(array) if array.ndim else 1
-            elif isinstance(value, float):
-                self.reals[parameter.slot] = value
+                words[slot], words[slot + 1] = _address(array), len(array) if array.ndim else 1
             else:
-                self.words[parameter.slot] = value
+                (self.reals if isinstance(value, float) else words)[slot] = value
         self.values = values
         return True
 
-    def run(
-        self, cursor: "Cursor", steps: int = _UNCOUNTED, counted_from: int = 0
-    ) -> "int | Cursor":
-        """What `play` returns; or where it paused or gave up, with the step at hand undone."""
+    def run(self, cursor: "Cursor", steps: int = _AT_ONCE, until: int = _NEVER) -> "int | Cursor":
+        """What `play` returns; or where it paused or gave up, with the step at hand undone.
+
+        It pauses after so many `steps`, or before a step of the phase `until` or a later one.
+        """
         words, code = self.words, self.program.machine.run
         while True:
             words[at.TURN], words[at.PHASE], words[at.STEP] = cursor
-            words[at.STEPS_LEFT], words[at.COUNTED_FROM] = steps, counted_from
+            words[at.STEPS_LEFT], words[at.UNTIL] = steps, until
             words[at.ARENA : at.JOURNAL_TOP + 1] = _WORKSPACE.words
             self.site, status = divmod(code(self.address), flow.STATUSES)
             self.gave_up = False
@@ -100,20 +103,23 @@ class Frame:
             self.undo()
             if self.program.traced:  # all of the call is undone
                 cursor = begun
-            elif status != flow.PAUSED and cursor[1] >= counted_from:
-                steps = words[at.STEPS_LEFT] + 1
+            else:
+                steps = min(words[at.STEPS_LEFT] + 1, steps)
             if status == flow.NO_MEMORY:
                 check_limit("slots", len(_WORKSPACE.arena), "One turn of one agent")
                 _WORKSPACE.enlarge(2 * len(_WORKSPACE.arena))
-            elif status != flow.NO_FUEL or cursor == begun:
-                self.gave_up, self.steps_left = status != flow.PAUSED, steps
+                if self.program.whole_turns and cursor[1]:
+                    status = flow.GAVE_UP
+            if status != flow.NO_MEMORY:
+                tired = status == flow.NO_FUEL and cursor != begun  # and not of one endless step
+                self.gave_up, self.steps_left = not (status == flow.PAUSED or tired), steps
                 return cursor
 
     @property
     def journal(self) -> Array:
         """For each write that can be undone: 16 times its address plus its size, and the old bits."""
-        count = (self.words[at.JOURNAL_TOP] - self.words[at.JOURNAL]) // 8
-        return _WORKSPACE.journal[:count].reshape(-1, 2)
+        size = (self.words[at.JOURNAL_TOP] - self.words[at.JOURNAL]) // 8
+        return _WORKSPACE.journal[:size].reshape(-1, 2)
 
     def undo(self) -> None:
         journal = self.journal
@@ -138,8 +144,10 @@ class Program:
 
     machine: Machine
 
+    @global_compiler_lock  # LLVM is shared with Numba, and a run's time limit waits while it is held
     def __init__(self, task: "Task") -> None:
-        self.traced, self.ready, self.compared = task.traced, False, 0
+        self.traced, self.whole_turns = task.traced, task.whole_turns
+        self.ready, self.compared = False, 0
         hints = flow.Hints()
         for _ in range(_PASSES):
             hints.changed = False
@@ -190,8 +198,15 @@ class Program:
         self.ready = True
 
 
+def _address(array: Array) -> int:
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # five times as quick
+    except (TypeError, ValueError):  # it is empty, or cannot be written
+        return array.ctypes.data
+
+
 def _machine(text: str) -> Machine:
-    with _COMPILING:
+    with global_compiler_lock:
         machine = _MACHINES.get(text) or Machine(text)
         _MACHINES[text] = machine
     return machine

@@ -344,7 +344,8 @@ class Sequences(Numbers):
         type_, position = value.type, self.whole(index)
         if isinstance(type_, Memory | Vector) and widened(index.type) == BOOL:
             raise Refusal("an array is indexed by a truth value")
-        if self.for_numba or (isinstance(type_, Memory) and type_.owner in ("engine", "scratch")):
+        ours = isinstance(type_, Memory) and type_.owner in ("engine", "scratch")
+        if self.for_numba or ours or (self.in_engine and isinstance(type_, Feed)):
             return position
         count = self.count_of(value)
         negative = self.op(f"icmp slt i64 {position}, 0")
