@@ -23,6 +23,14 @@ class Commons(Env):
 
     n, policy = 50, "harvester"
     announced = ("growth", "quota", "inspection", "fine")
+    hints = {
+        "rules": {
+            "growth": "the rate at which the stock regrows",
+            "quota": "the most that one may harvest",
+            "inspection": "the chance of being inspected",
+            "fine": "for each unit over the quota",
+        }
+    }
 
     columns = {
         "took": shown(Number(0, 1), "the last harvest"),

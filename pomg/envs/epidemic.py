@@ -24,6 +24,13 @@ class Epidemic(Env):
     n, prior, policy = 200, "random:share=0.02", "wary"
     announced = ("transmission", "recovery", "cost_of_illness")
     reads, writes = 1, 0
+    hints = {
+        "rules": {
+            "transmission": "the chance of catching it from one infected contact",
+            "recovery": "the chance of recovering in each round",
+            "cost_of_illness": "in each round",
+        }
+    }
 
     columns = {
         "health": shown(HEALTH),

@@ -44,6 +44,7 @@ class Segregation(Env):
     version = 1
     network, n, policy, rounds = "empty", 320, "schelling", 20
     announced = ("min_alike",)
+    hints = {"rules": {"min_alike": "the fewest neighbors of one's own group that one accepts"}}
 
     columns = {
         "group": shown(Choice("blue", "orange")),

@@ -191,8 +191,9 @@ def test_a_message_names_the_real_cause(act, cause):
 
 def twice(world, me, action, rng):
     first, second = rng.uniform("mutate"), rng.uniform("mutate")
-    assert rng.uniform("mutate", me) == rng.uniform("mutate", me)
-    assert first == rng.uniform("mutate", 0) and second != rng.uniform("mutate", 1)
+    again = rng.uniform("mutate", me) == rng.uniform("mutate", me)
+    if not again or first != rng.uniform("mutate", 0) or second == rng.uniform("mutate", 1):
+        raise AssertionError
     return first < 0.3 and second < 0.3
 
 

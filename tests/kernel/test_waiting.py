@@ -37,17 +37,17 @@ def skipped(monkeypatch):
 
 
 def test_a_condition_that_holds_only_within_a_round_is_met(skipped):
-    means = []
+    means = {}
 
     def noting(state):
-        means.append(state["opinion"].mean())
+        means[state.round, state.turn] = state["opinion"].mean()
         return False
 
     ends = [row["mean"] for row in turn_by_turn(voters(noting)).history]
-    assert max(means) > max(ends)  # so no test between rounds would see it
-    env, moment = voters(f"mean >= {float(max(means))!r}"), Moment()
+    assert max(means.values()) > max(ends)  # so no test between rounds would see it
+    env, moment = voters(f"mean >= {float(max(means.values()))!r}"), Moment()
     sim = pomg.run(env, watchers=[moment])
-    assert moment.fired == (np.argmax(means) // 400 + 1, np.argmax(means) % 400)
+    assert moment.fired == max(means, key=means.get)
     assert sim.digest == turn_by_turn(env).digest
     assert sum(skipped) > 0
 
@@ -60,7 +60,7 @@ def test_rounds_in_which_it_only_waits_are_compiled(skipped, when):
 
 
 def test_a_condition_without_bounds_is_tested_each_turn_and_named(skipped):
-    env = voters(lambda state: np.median(state["opinion"]) > 0.52, rounds=3)
+    env = voters(lambda state: np.median(state["opinion"]) > 0.9, rounds=3)
     sim = pomg.run(env)
     assert not sum(skipped) and "an event is waiting" in sim.sweeps.reasons["act"]
     assert sim.digest == turn_by_turn(env).digest

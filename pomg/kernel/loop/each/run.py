@@ -45,6 +45,7 @@ class Run:
         self.actor, self.mode, self.stage = 0, READ, ""  # whose rule runs, as what, and when
         self.plan: Any = None  # while a stage's loop plays: its turns, and the first agent of one
         self.first = 0
+        self.surprises = 0  # how often a feed was of another table than expected
         self.grown = False  # whether a table has been given room for new rows
         self.writing = False  # whether the task at hand has a transition
         self.lost = 0.0  # seconds in plain Python, for want of a compiled loop

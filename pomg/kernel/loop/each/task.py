@@ -60,7 +60,7 @@ class Task:
         self.compiled = False  # whether any of the last call was
         self.trouble = ""  # why a program that it has is not used
         self._looked_at: list[Program] | None = None
-        self._steps = self._left_to_python = 0
+        self._steps = self._left_to_python = self._surprises = 0
         self._expected = 0.0  # the seconds that the rest of the run would take uncompiled
         self._seconds = 0.0  # of the last call that was not compiled
         self._design: _Design | None = None
@@ -114,7 +114,10 @@ class Task:
                 continue
             tried = frame.program.machine.tried
             found = frame.run(cursor) if tried else self.compare(frame, cursor)
-            if frame.gave_up and not isinstance(found, int) and not self.trouble:
+            if frame.stuck:
+                self.whole_turns = False
+                self._drop_program()
+            elif frame.gave_up and not isinstance(found, int) and not self.trouble:
                 found = self._python_step(frame, found)
             if isinstance(found, int):
                 return found
@@ -164,6 +167,9 @@ class Task:
         speed, design = self.run.state.speed, self.design
         if speed == "plain" or self.trouble:
             return None
+        if self._surprises != self.run.surprises:
+            self._surprises = self.run.surprises
+            self.look_again()
         if self.frame is not None:
             if self.frame.bind(self):
                 return self.frame

@@ -68,6 +68,7 @@ class Exposed(Source):
     @python_only
     def _shows(self, table: Table) -> None:
         self.table = table
+        self.run.surprises += 1
 
 
 class Inbox(Source):

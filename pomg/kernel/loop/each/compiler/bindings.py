@@ -92,6 +92,8 @@ class Bindings(Flow):
         self.names: dict[str, Any] = {"mark": mark, "raises": _raises}  # that paths may use
         self.slots = PARAMETERS
         self._loaded: dict[str, tuple[str, ...]] = {}
+        self._members: dict[Any, tuple[Const, Const]] = {}
+        self._fixed: dict[Any, tuple[Any, Any]] = {}
         self._paths: dict[int, Const] = {}  # the first path to each of the engine's shared objects
 
     def known(self, const: Const) -> Any:
@@ -140,9 +142,18 @@ class Bindings(Flow):
 
     def fixed(self, function: Callable[..., Any], *given: Const, code: str = "") -> Any:
         """The same, for a result that is built into the code."""
-        return self.known(self.find(function, *given, code=code))
+        key = function, *[(const.path, const.identity) for const in given]
+        if key not in self._fixed:
+            self._fixed[key] = self.known(self.find(function, *given, code=code)), given
+        return self._fixed[key][0]
 
     def member(self, owner: Const, name: str) -> Const:
+        key = owner.path, owner.identity, owner.volatile, name
+        if key not in self._members:
+            self._members[key] = self._member(owner, name), owner  # which keeps its `id` its own
+        return self._members[key][0]
+
+    def _member(self, owner: Const, name: str) -> Const:
         spelled = f"{{}}.{name}" if name.isidentifier() and not iskeyword(name) else ""
         if not spelled:
             return self.find(getattr, owner, literal(name).type)

@@ -1,8 +1,8 @@
 """LLVM's blocks, branches and loops, and the variables that flow through them."""
 
 import struct
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from pomg.kernel.loop.each.compiler.values import (
@@ -41,7 +41,7 @@ class Hints:
         self.items: dict[Any, Type] = {}  # of each list
         self.written: set[str] = set()  # arrays
         self.streams: set[int] = set()  # of draws that are counted
-        self.scopes: dict[Any, int] = {}  # a number for each call
+        self.trails: dict[tuple[int, Any], int] = {}  # a number for each place that is reached
         self.changed = False
 
 
@@ -66,6 +66,19 @@ def zero(word: str) -> str:
     return real(0.0) if word == REAL else "0"
 
 
+class _Trail:
+    __slots__ = ("before", "flow")
+
+    def __init__(self, flow: "Flow") -> None:
+        self.flow, self.before = flow, flow.trail
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self.flow.trail = self.before
+
+
 class Flow:
     def __init__(self, hints: Hints) -> None:
         self.hints, self.count = hints, 0
@@ -74,7 +87,7 @@ class Flow:
         self.exits: list[tuple[int, str]] = []  # each status, and the block that returns it
         self.declared: dict[str, str] = {}
         self.variables: dict[Any, Value] = {}
-        self.trail: tuple[Any, ...] = ()  # the calls and loops that have led here
+        self.trail = 0  # stands for the calls and loops that have led here
         self.site = 0  # the number of the user's line at hand
 
     def known(self, const: Const) -> Any:
@@ -177,7 +190,7 @@ class Flow:
 
     def variable(self, name: str) -> tuple[int, str]:
         """The key of a variable that belongs to the place at hand."""
-        return self.hints.scopes.setdefault(self.trail, len(self.hints.scopes)), name
+        return self.trail, name
 
     def _meet(self, meeting: Block, arriving: list[tuple[Block, Value]]) -> Value:
         type_ = arriving[0][1].type
@@ -235,13 +248,11 @@ class Flow:
 
     # Loops
 
-    @contextmanager
-    def at(self, step: Any) -> Iterator[None]:
-        before, self.trail = self.trail, (*self.trail, step)
-        try:
-            yield
-        finally:
-            self.trail = before
+    def at(self, step: Any) -> "_Trail":
+        """One step further on the way through calls and loops, for the time of a `with`."""
+        trails, left = self.hints.trails, _Trail(self)
+        self.trail = trails.setdefault((self.trail, step), len(trails) + 1)
+        return left
 
     def repeat(self, body: Callable[[], None]) -> NoReturn:
         """Repeat until the body jumps out. What it changes is learnt from earlier passes."""

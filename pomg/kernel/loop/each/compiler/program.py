@@ -38,7 +38,7 @@ class _Workspace(threading.local):
     """The arena and the journal. Nothing in them outlives a call, so all programs share them."""
 
     def __init__(self) -> None:
-        self.enlarge(2**16)
+        self.enlarge(2**20)  # memory that is never touched costs nothing
 
     def enlarge(self, words: int) -> None:
         self.arena, self.journal = np.empty(words, np.int64), np.empty(words, np.int64)
@@ -60,6 +60,7 @@ class Frame:
         self.address = self.array.ctypes.data
         self.values: tuple[Any, ...] = (None,) * len(program.parameters)  # and keeps them alive
         self.gave_up, self.site = False, 0
+        self.stuck = False  # in the middle of a turn, where only another program can go on
 
     def bind(self, task: "Task") -> bool:
         """Take the task's numbers and arrays; False if one is of another type than the code has."""
@@ -109,7 +110,8 @@ class Frame:
                 check_limit("slots", len(_WORKSPACE.arena), "One turn of one agent")
                 _WORKSPACE.enlarge(2 * len(_WORKSPACE.arena))
                 if self.program.whole_turns and cursor[1]:
-                    status = flow.GAVE_UP
+                    self.stuck, self.steps_left = True, steps
+                    return cursor
             if status != flow.NO_MEMORY:
                 tired = status == flow.NO_FUEL and cursor != begun  # and not of one endless step
                 self.gave_up, self.steps_left = not (status == flow.PAUSED or tired), steps

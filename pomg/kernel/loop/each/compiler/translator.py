@@ -53,7 +53,7 @@ _UNFOLLOWED = (
     *(ast.Global, ast.Nonlocal, ast.NamedExpr, ast.Delete, ast.Import, ast.ImportFrom),
     *(ast.ClassDef, ast.Try, ast.Match, ast.Yield, ast.YieldFrom, ast.AsyncFunctionDef),
 )
-_DEEPEST = 150  # calls and loops within each other
+_DEEPEST = 30  # calls within each other
 
 
 class Scope:
@@ -116,7 +116,7 @@ class Translator(Calls):
     def new_scope(
         self, names: frozenset[str], function: Const, parent: Scope | None, numba: bool
     ) -> Scope:
-        return Scope(self.variable("")[0], names, function, parent, numba)
+        return Scope(self.trail, names, function, parent, numba)
 
     def forget(self, scope: Scope) -> None:
         for name in scope.names:
@@ -190,7 +190,7 @@ class Translator(Calls):
     def inline(
         self, function: Const | Closure, given: Any, named: Any, numba: bool = False
     ) -> Value:
-        if len(self.trail) > _DEEPEST:
+        if len(self._calling) > _DEEPEST:
             raise Refusal("its calls go too deep")
         if isinstance(function, Closure):
             node, outer = function.node, function.scope
@@ -625,7 +625,7 @@ class Translator(Calls):
         return self.fold(self.known(function), self.lookup("__class__").type, first.type)
 
     def _comprehension(self, node: ast.GeneratorExp | ast.ListComp | ast.DictComp) -> Value:
-        clauses, outer, trail = node.generators, self.scope, self.trail
+        clauses, outer = node.generators, self.scope
         first = self.expression(clauses[0].iter)  # Python evaluates it at once, and outside
         targets = (inner for clause in clauses for inner in ast.walk(clause.target))
         names = frozenset(
@@ -643,7 +643,7 @@ class Translator(Calls):
                     else:
                         rest()
 
-            with self.at(trail[-1]):
+            with self.at(node):
                 self.iterate(self.expression(clauses[depth].iter) if depth else first, body)
             if not depth:
                 self.forget(scope)

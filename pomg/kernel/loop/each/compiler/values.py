@@ -1,7 +1,7 @@
 """What the compiler knows of a value: its type, and the registers that hold the rest."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from pomg.kernel.rules.labels import Labels, Option
@@ -41,8 +41,14 @@ class Const(Type):
 
 
 def literal(value: Any) -> Value:
-    simple = type(value) in (bool, int, float, str, type(None))
-    return Value(Const(value, None, repr(value) if simple else id(value)))
+    if type(value) in (bool, int, str, type(None)):
+        return _simple(value)
+    return Value(Const(value, None, repr(value) if type(value) is float else id(value)))
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _simple(value: Any) -> Value:
+    return Value(Const(value, None, repr(value)))
 
 
 @dataclass(frozen=True)
