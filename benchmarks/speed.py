@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -119,6 +120,57 @@ def small():
     for policy in POLICIES:
         found = rates(opinion(300, policy, "shuffled", "complete"), able("shuffled"))
         yield against_mesa(f"complete graph of 300, `shuffled`, `{policy}`", found)
+
+
+@pomg.each
+def majority(me, feed, rng):
+    counts = {}
+    for other in feed:
+        side = other.opinion > 0.5
+        counts[side] = counts.get(side, 0) + 1
+    return {"opinion": float(max(counts, key=counts.get))}
+
+
+class Growth(pomg.Env):
+    """Nobody decides anything."""
+
+    columns = {"size": pomg.own(pomg.Number())}
+
+    @pomg.each
+    def transition(self, world, me, action, rng):
+        me.size += rng.uniform("growth")
+
+    def measure(self, state):
+        return {"mean": state["size"].mean()}
+
+
+def swapped():
+    """What it costs to swap one part, as an audit does: 3,000 agents under `shuffled`."""
+    voter = opinion(3000, "voter", "shuffled")
+    shared = {name: getattr(voter, name) for name in ("n", "network", "scheduler", "rounds")}
+    designs = {
+        "the compiled voter": voter,
+        "`mixed`": voter.replace(policy="mixed:policies=[voter,deffuant]"),
+        "`random`": voter.replace(policy="random"),
+        "no policy and no action": Growth(**shared),
+        "an event that waits": voter.replace(events=pomg.Event(when="mean > 0.99")),
+        "`strangers:k=3`": voter.replace(exposure="strangers:k=3"),
+    }
+    sims = {name: pomg.Sim(env).play(1) for name, env in designs.items()}
+    turns = [{name: cpu_seconds(sim.play, 20) for name, sim in sims.items()} for _ in range(15)]
+    for name in sims:
+        each = median(turn[name] for turn in turns) / 60_000
+        times = median(turn[name] / turn["the compiled voter"] for turn in turns)
+        yield row(name, f"{each * 1e9:.0f}", f"{times:.2g} times the voter's")
+
+    sim = pomg.Sim(voter.replace(policy=majority))
+    theirs, read = in_mesa.majority(rivals.as_networkx(sim.state.graph), sim.state["opinion"])
+    with warnings.catch_warnings(action="ignore"):  # that it is not compiled
+        turns = [(cpu_seconds(sim.play, 1), cpu_seconds(theirs)) for _ in range(31)]
+    assert set(read()) | set(sim.state["opinion"]) <= {0.0, 1.0}
+    each, times = median(ours for ours, _ in turns), median(ours / mesa for ours, mesa in turns)
+    work = "a rule that counts its feed in a dict, as plain Python"
+    yield row(work, f"{each / 3000 * 1e9:,.0f}", f"{times:.2g} times Mesa's")
 
 
 def large():
@@ -272,7 +324,7 @@ def study():
     yield row("the same study anew, from the cache of loops", f"{again:.0f}")
 
 
-PARTS = (ten_thousand, small, large, own, replicates, space, tenfold, latency, study)
+PARTS = (ten_thousand, small, swapped, large, own, replicates, space, tenfold, latency, study)
 PARTS = {part.__name__: part for part in PARTS}
 
 

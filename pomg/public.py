@@ -35,8 +35,9 @@ PLUMBING = {
         "Grid": "columns layer shape",
         "Space": "columns",
         "Plane": "columns",
-        "Rules": "all_moves all_rules overrides reach_rule schedulers space_in_use",
-        "Feed": "__init__ in_pieces recast",
+        "Rules": "acts_jointly all_labels all_moves all_rules overrides reach_rule schedulers"
+        " space_in_use",
+        "Feed": "__init__ in_pieces recast selected span",
         "Graph": "bounds",
         "Model": "backend",
         "Observation": "__init__",
@@ -45,11 +46,12 @@ PLUMBING = {
         " sources",
         "Recorder": "__init__ catch_up change opening require_empty start take_up",
         "Reply": "dumps loads",
-        "Seen": "__init__",
-        "Rng": "stream",
+        "Seen": "__init__ span",
+        "Rng": "scope stream",
         "Sim": "bookmark read_rules",
-        "State": "__init__ append code_of complain end_stage forget hatch moment per_agent reserve"
-        " resize retied set_clock ties",
+        "State": "__init__ alike append code_of complain directed end_stage forget hatch labels"
+        " memory moment others per_agent refuse_in_batch reserve resize retied set_clock ties"
+        " watching",
         "Study": "all_seeds at named_outcomes",
         "Sweep": "__init__",
         "Thinking": "__init__ ask experience",

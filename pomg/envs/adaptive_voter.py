@@ -30,7 +30,8 @@ class AdaptiveVoter(Env):
 
     n, rounds, network = 400, 1000, "erdos-renyi:degree=4"
     scheduler, policy = "random", "rewirer"
-    announced, hints = ("phi",), {"wording": "prose"}
+    announced = ("phi",)
+    hints = {"wording": "prose", "rules": {"phi": "how often people drop a friend who disagrees"}}
 
     columns = {"opinion": shown(Number(0, integer=True))}
     actions = {

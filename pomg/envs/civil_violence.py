@@ -37,7 +37,14 @@ class CivilViolence(Env):
     n, rounds, network, scheduler, policy = 1184, 200, "empty", "shuffled", "aggrieved"
     space = Grid(40, 40, torus=True, capacity=1)
     exposure = "nearby:radius=vision,shape=circle"
-    announced, hints = ("legitimacy", "max_jail"), {"wording": "prose"}
+    announced = ("legitimacy", "max_jail")
+    hints = {
+        "wording": "prose",
+        "rules": {
+            "legitimacy": "of the government, from 0 to 1",
+            "max_jail": "the longest term, in rounds",
+        },
+    }
 
     columns = {
         "status": shown(Choice("cop", "quiet", "rebel", "jailed")),

@@ -104,13 +104,13 @@ def combine(keys: Array, others: Array) -> Array:
 
 
 @compiled
-def keyed(key: int, other: int) -> int:
+def keyed(key: int, other: int) -> Any:
     """`combine` for one pair, in signed words."""
     return np.int64(mix(mix(U(key)) + U(other)))
 
 
 @compiled
-def offspring(key: int, nth: int, stream: int, moment: int, number: int) -> int:
+def offspring(key: int, nth: int, stream: int, moment: int, number: int) -> Any:
     """The key of the `number`th child that an agent has in one activation."""
     return np.int64(mix(further(base_of(key, nth, salt_of(stream, moment)), number)))
 

@@ -14,7 +14,7 @@ class AtRandom(Component):
 
     @each
     def __call__(self, me: Any, choices: Any, rng: Any) -> dict[str, Any]:
-        return {name: _draw(name, *choice, rng) for name, choice in choices.items()}
+        return {name: _draw(name, kind, among, rng) for name, (kind, among) in choices.items()}
 
 
 def _draw(name: str, kind: Any, among: Any, rng: Any) -> Any:
@@ -28,7 +28,7 @@ def _draw(name: str, kind: Any, among: Any, rng: Any) -> Any:
         return _shares([rng.uniform(name, entry) for entry in range(len(kind.labels))])
     if not isinstance(kind, (Number, Choice)):
         return ""
-    if kind.shape:
+    if isinstance(kind, Number) and kind.shape:
         entries = range(len(_ranges(kind)))
         return [_scaled(kind, entry, rng.uniform(name, entry)) for entry in entries]
     return _scaled(kind, 0, rng.uniform(name))

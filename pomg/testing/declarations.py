@@ -8,6 +8,7 @@ from pettingzoo import ParallelEnv
 from pomg.kernel.adapters.layout import Overflow
 from pomg.kernel.api import Env, Event, Observation, Rng, Sim, State, Watcher
 from pomg.kernel.config.component import parameters
+from pomg.kernel.config.errors import Unsound
 from pomg.kernel.loop.actions import resolve
 from pomg.kernel.loop.batching import obstacle, reach
 from pomg.kernel.loop.checks import Checks
@@ -49,7 +50,7 @@ def spaces(case: Case) -> None:
     """Columns stay within their kinds, and PettingZoo's observations within their spaces."""
     for name in sorted(parameters(type(case.env)).keys() & {*vars(Env), *dir(ParallelEnv)}):
         raise Broken(f"The parameter {name!r} has a name that PettingZoo uses.", "Rename it.")
-    sim = Sim(case.env, case.seed, [_Kinds()]).play(batch=False)
+    sim = Sim(case.env, case.seed, [_Kinds()], strict=False).play(batch=False)
     for round_, outcomes in enumerate(sim.history):
         for name in sorted(outcomes.keys() ^ sim.history[0].keys()):
             raise Broken(
@@ -59,6 +60,8 @@ def spaces(case: Case) -> None:
     try:
         _observations(case.env.replace(max_cycles=6), case.seed)
     except Overflow:  # a stated limit, which says how to lift it
+        return
+    except Unsound:  # for the checks of writes and invariants
         return
 
 
@@ -84,7 +87,7 @@ def writes(case: Case) -> None:
 
 def invariants(case: Case) -> None:
     """What the scenario declares in `invariants` and `conserved` holds after every turn."""
-    Sim(case.env, case.seed, [_Claims()]).play(batch=False)
+    Sim(case.env, case.seed, [_Claims()], strict=False).play(batch=False)
 
 
 class _Claims(_Always):
@@ -93,8 +96,9 @@ class _Claims(_Always):
     checks: Checks | None = None
 
     def look(self, state: State) -> None:
-        self.checks = self.checks or Checks(state)
+        self.checks, state.strict = self.checks or Checks(state), True
         self.checks.claims(state)
+        state.strict = False
 
     def after_event(self, sim: Sim, event: Event, planned: bool) -> None:
         self.checks = Checks(sim.state)

@@ -37,7 +37,8 @@ class Case:
         return self.base.replace(**self.changes)
 
     def start(self) -> Sim:
-        return Sim(self.env, self.seed)
+        # Faults that stop a run are left to the checks that explain them.
+        return Sim(self.env, self.seed, strict=False)
 
     def but(self, **changes: Any) -> "Case":
         return Case(self.base, {**self.changes, **changes}, self.seed)

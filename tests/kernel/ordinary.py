@@ -22,13 +22,13 @@ class Refused(Exception):
 
 
 def whole(value):
-    if isinstance(value, float) and not value.is_integer() or not -(2**63) <= value < 2**63:
+    if (isinstance(value, float) and not value.is_integer()) or not -(2**63) <= value < 2**63:
         raise Refused
     return int(value)
 
 
 class Vector(list):
-    """A copy of a column's numbers. Setting an entry sets the column's too, unless that is newer."""
+    """A copy of a column's numbers. Setting an entry sets the column's, unless that is newer."""
 
     def __init__(self, held, convert):
         super().__init__(held)

@@ -45,7 +45,7 @@ NUMBERS, AGENTS = ["x", "y", "total", "_total", "focus"], ["other", "o", "best"]
 
 
 class Program:
-    """`text` defines `policy(me, feed, far, mind, rng)` and `transition(world, me, action, rng)`."""
+    """`text` defines policy(me, feed, far, mind, rng) and transition(world, me, action, rng)."""
 
     def __init__(self, seed):
         self.random = r = random.Random(seed)
@@ -102,7 +102,7 @@ class Program:
         return self.random.choice(self.agents)
 
     def feed(self, depth=1):
-        r, name = self.random, self.random.choice(AGENTS + ["x"])
+        r, name = self.random, self.random.choice([*AGENTS, "x"])
         found = r.choice(self.feeds)
         if depth and r.random() < 0.15:
             return f"{found}.where(lambda {name}: {self.within(name, lambda: self.test(1))})"
@@ -352,7 +352,8 @@ class Program:
         return [
             self.pick(
                 f"{who}.a {sign} {self.number(2)}",
-                f"{who}.k {sign} {self.pick(self.whole, self.whole, lambda: f'int({self.number(1)})', self.leaf)}",
+                f"{who}.k {sign} "
+                + self.pick(self.whole, self.whole, lambda: f"int({self.number(1)})", self.leaf),
                 f"{who}.health = {self.label()}",
                 f"world.pot {sign} {self.number(1)}",
                 f"me.k = len(world.alike({who}, {self.random.choice(['health', 'k'])!r}))",

@@ -56,7 +56,10 @@ _begin(None, None, int(sys.argv[1]), None)
 print("looping", flush=True)
 sim.play()
 """
-PARENT = "import os, subprocess, sys; subprocess.run([sys.executable, '-c', sys.argv[1], str(os.getpid())])"
+PARENT = """
+import os, subprocess, sys
+subprocess.run([sys.executable, "-c", sys.argv[1], str(os.getpid())])
+"""
 
 
 def test_a_worker_in_a_compiled_loop_ends_with_its_parent():

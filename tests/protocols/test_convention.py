@@ -14,7 +14,7 @@ def test_both_get_the_payoff_and_remember_the_play(names, payoff):
     assert sim.state.earned.tolist() == [7 * payoff] * 2
     feed = sim.look([0]).feed
     assert feed["round"].tolist() == [3, 4, 5, 6, 7]
-    assert set(feed["picked"]) == {0} and set(feed["met"]) == {"QM".index(names[1])}
+    assert set(feed["picked"]) == {"Q"} and set(feed["met"]) == {names[1]}
 
 
 def test_nobody_plays_against_a_partner_whose_pick_failed():

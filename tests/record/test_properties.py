@@ -63,6 +63,7 @@ def test_a_snapshot_holds_all_of_a_run_at_every_turn(name):
     """Field by field, so that one added to the kernel cannot be forgotten."""
     derived = {"state", "turn", "briefs", "watchers", "_room", "_rows", "acting"}
     derived |= {"_living", "_listed", "_left", "aimed", "revision", "sweeps", "_checks", "_warned"}
+    derived |= {"engine"}
 
     def fields(sim):
         every = vars(sim) | vars(sim.state)

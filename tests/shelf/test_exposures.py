@@ -166,7 +166,7 @@ def test_noise_is_normal_for_numbers_and_flips_choices(crowd):
     feed = feed_of(crowd, "noise:sd=0.3,flip=0.2")
     error = feed["x"] - crowd.state["x"][feed.rows]
     assert stats.kstest(error, stats.norm(0, 0.3).cdf).pvalue > 0.01
-    step = (feed["side"] - crowd.state["side"][feed.rows]) % 3
+    step = (feed["side"].astype(int) - crowd.state["side"][feed.rows].astype(int)) % 3
     assert np.bincount(step) / len(step) == pytest.approx([0.8, 0.1, 0.1], abs=0.01)
     assert list(feed_of(crowd, "noise:column=x").altered) == ["x"]
 

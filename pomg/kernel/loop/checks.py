@@ -1,4 +1,4 @@
-"""What a run checks after each round: that columns keep to their kinds, and the scenario's claims."""
+"""What a run checks after each round: the kinds of its columns, and the scenario's claims."""
 
 import sys
 

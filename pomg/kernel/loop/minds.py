@@ -53,7 +53,7 @@ def _turns_real(kept: Array, values: Array) -> bool:
 
 
 def write(minds: Mind, rows: Array, changes: Mapping[str, Any]) -> None:
-    """Keep what a policy has returned. An entry of whole numbers becomes real if it is given reals."""
+    """Keep what a policy has returned. Whole numbers become real ones if they are given some."""
     for name, values in changes.items():
         if _turns_real(minds[name], np.asarray(values)):
             minds[name] = minds[name].astype(np.float64)

@@ -18,7 +18,8 @@ from pomg.kernel.loop import batching, checks, minds, results, start, turns
 from pomg.kernel.loop.actions import labelled, resolve
 from pomg.kernel.loop.each.executor import Executor
 from pomg.kernel.loop.each.stage import Stage
-from pomg.kernel.loop.each.task import CHECK_IN, DECIDE
+from pomg.kernel.loop.each.task import DECIDE
+from pomg.kernel.loop.each.watching import watched_turn
 from pomg.kernel.loop.minds import Mind
 from pomg.kernel.loop.observation import Brief, Observation, Turn, seen_by
 from pomg.kernel.loop.turns import Turns
@@ -271,7 +272,8 @@ class Sim:
                 return True
             last = self.cursor + 1
         if watched:
-            self._watched_turn(stage, plan)
+            self._set_turn(plan)
+            watched_turn(self, stage, plan)
         else:
             self.cursor = stage.play_turns(plan, self.minds, (self.cursor, DECIDE, 0), last) - 1
         self._close_turn()
@@ -290,35 +292,6 @@ class Sim:
         self._close_turn()
         return True
 
-    def _watched_turn(self, stage: Stage, plan: Turns) -> None:
-        """One turn of that loop in two halves, with the watchers told as in `step`."""
-        state, turn = self.state, self.cursor
-        if stage.singly:
-            self.sweeps.note(stage.name, "a record or a watcher looks at every turn")
-            self.sweeps.slowly()
-        self._set_turn(plan)
-        rows = plan.agents[plan.cuts.item(turn) : plan.cuts.item(turn + 1)]
-        before = {name: minds.unshared(values[rows]) for name, values in self.minds.items()}
-        stage.play_turns(plan, self.minds, (turn, DECIDE, 0), turn + 1)
-        places, given, actors, actions = stage.decided(turn)
-        if not len(places):
-            return
-        ids, numbers = plan.agents[places], plan.numbers[places]
-        mind = {name: values[ids] for name, values in self.minds.items()}
-        minds.write(
-            self.minds, rows, before
-        )  # a checkpoint that is saved now stands before the decision
-        self.turn = seen = Turn(state, self.briefs[state.stage], ids, numbers)
-        seen.was_read = stage.reads_feeds(turn)
-        for watcher in self.watchers:
-            watcher.before_step(self, seen)
-        self.turn = seen.state = None
-        minds.write(self.minds, ids, mind)
-        stage.play_turns(plan, self.minds, (turn, CHECK_IN, 0), turn + 1)
-        step = Step(ids, numbers, given, actors, actions, mind or None, False)
-        for watcher in self.watchers:
-            watcher.after_step(self, step)
-
     def _replan(self) -> None:
         """Cut what is left of the stage anew, after a change to the rules or to the batching."""
         if self.turn is not None:
@@ -328,7 +301,7 @@ class Sim:
             self._batch(rest)
 
     def _batch(self, plan: Turns) -> None:
-        """Choose how the turns are played: in the stage's loop, or on arrays and then in batches."""
+        """Choose how the turns are played: in the stage's loop, or on arrays, perhaps batched."""
         state = self.state
         self._loop = self._loop_for(plan) if self._playing else None
         self._on_arrays = self._playing and self._loop is None

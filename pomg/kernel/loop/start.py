@@ -103,10 +103,13 @@ def headcount(env: "Env") -> int:
 
 def network_in_use(env: "Env") -> Any:
     """In a space, there are ties only if they are asked for."""
-    if env.space_in_use is None or type(env).network is not Rules.network:
-        return env.network
-    usual = env.network == build("network", Rules.network)
-    return build("network", "empty") if usual else env.network
+    usual = type(env).network is Rules.network and env.network == _usual_network()
+    return build("network", "empty") if usual and env.space_in_use is not None else env.network
+
+
+@cache
+def _usual_network() -> Any:
+    return build("network", Rules.network)
 
 
 def _network(env: "Env", rng: Rng) -> Network:

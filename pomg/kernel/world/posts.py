@@ -32,9 +32,9 @@ def append(state: "State", authors: Array, columns: dict[str, ArrayLike]) -> Non
     state.arrays["_unread"] = np.append(state["_unread"], rows[state["posts.to"][rows] >= 0])
 
 
-def turns_of(state: "State", authors: Array) -> ArrayLike:
+def turns_of(state: "State", authors: Array) -> Array:
     if state.batch is None:
-        return state.turn
+        return np.full(len(authors), state.turn)
     actors, turns = state.batch
     order = actors.argsort()
     at = order[np.minimum(np.searchsorted(actors, authors, sorter=order), len(order) - 1)]

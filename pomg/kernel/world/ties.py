@@ -177,7 +177,7 @@ def _change_all(
 
 @compiled
 def grouped(groups: Array, count: int, pool: Array) -> tuple[Array, Array]:
-    """The `lists` and `facts` in which each of `count` groups is tied to its members. -1 is none."""
+    """The `lists` and `facts` that tie each of `count` groups to its members. -1 is no group."""
     lists, top = np.zeros((2 * count, 3), np.int64), 0
     for group in groups[groups >= 0]:
         lists[2 * group, END] += 2  # with room to double

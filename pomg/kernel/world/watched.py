@@ -41,9 +41,10 @@ class Watched(Labelled):
         if self.complain is None or not isinstance(found, np.ndarray):
             return found
         if isinstance(index, np.ndarray | list | tuple) and _repeats(index, self.shape):
-            found = found.view(_Gathered)
-            found.column, found.index, found.labels = self.name, index, self.labels
-        elif not isinstance(index, np.ndarray) and np.may_share_memory(
+            gathered = found.view(_Gathered)
+            gathered.column, gathered.index, gathered.labels = self.name, index, self.labels
+            return gathered
+        if not isinstance(index, np.ndarray) and np.may_share_memory(
             np.asarray(found), np.asarray(self)
         ):
             return watch(self.name, found, self.complain, self.labels)

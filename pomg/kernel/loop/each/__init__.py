@@ -7,5 +7,6 @@ world.py, feeds.py     the methods of `world`, of a feed and of `rng`
 fields.py, vectors.py  columns as attributes; actions.py and views.py for the other arguments
 run.py, tables.py      a run's arrays; indexes.py and mail.py for what is looked up in them
 task.py, executor.py   choosing between CPython and machine code
+watching.py            that loop under a watcher; waiting.py and bounds.py while an event waits
 compiler/              which reads all of the above as it reads a rule: see marks.py
 """

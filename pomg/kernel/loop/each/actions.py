@@ -1,4 +1,4 @@
-"""What agents have decided, one place for each activation: written by a policy, read as `action`."""
+"""What each activation has decided: written by a policy, and read as `action`."""
 
 import math
 import sys

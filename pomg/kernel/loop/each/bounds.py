@@ -103,11 +103,11 @@ class Bounds(NDArrayOperatorsMixin):
         ends = [(x.low, x.high) if isinstance(x, Bounds) else (_plain(x),) * 2 for x in inputs]
         if ufunc in _OF_TRUTHS[:2] or ufunc is np.logical_not:
             ends = [_truths(Bounds(*pair)) for pair in ends]
-        truths = all(np.result_type(low) == bool for low, _ in ends)
-        if ufunc in _RISING or (ufunc in _OF_TRUTHS and truths):
-            if method in ("__call__", "reduce"):
-                work = getattr(ufunc, method)
-                return Bounds(*(work(*side, **more) for side in zip(*ends, strict=True)))
+        truths = all(np.result_type(low).kind == "b" for low, _ in ends)
+        rising = ufunc in _RISING or (ufunc in _OF_TRUTHS and truths)
+        if rising and method in ("__call__", "reduce"):
+            work = getattr(ufunc, method)
+            return Bounds(*(work(*side, **more) for side in zip(*ends, strict=True)))
         found = _applied(ufunc, ends, truths, inputs) if method == "__call__" else None
         return UNKNOWN if found is None or more else Bounds(*found)
 

@@ -112,7 +112,7 @@ class Executor:
             self._told = True
             causes = " ".join(f"The stage {s!r}: {why}." for s, why in self.reasons.items())
             warnings.warn(
-                f"This run has lost {self._lost:.0f} seconds so far by not being compiled. {causes}",
+                f"This run has lost {self._lost:.0f} seconds by not being compiled. {causes}",
                 PomgWarning,
                 stacklevel=2,
             )

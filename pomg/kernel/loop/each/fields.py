@@ -208,7 +208,7 @@ class Objects(Numbers):
 
     @uncompiled("it reads a column of text")
     def get(self, row: Row) -> Any:
-        self.run.sync()  # the newborn get their ids and their text there
+        self.run.name_newborn()
         return self.stored.array[row._row] if self.stored.array.ndim else self.stored.values[0]
 
     @python_only
@@ -217,11 +217,20 @@ class Objects(Numbers):
             self.refuse()
         if self.writer == WRITE and not isinstance(value, str | Option):
             raise PomgError(f"{self.name!r} holds text, and was given {value!r}.", "Give it text.")
-        self.run.sync()
+        self.run.name_newborn()
         held = self.stored.array if self.stored.array.ndim else self.stored.values
         held[row._row] = str(value) if isinstance(value, Option) else value
         if self.groups is not None:
             self.groups.moved(row._row)
+
+
+class AuthorId(Field):
+    """`posts.author_id`, without the way through arrays."""
+
+    @uncompiled("it reads a column of text")
+    def get(self, row: Row) -> Any:
+        author = self.run.stored("posts.author").values[row._row]
+        return self.run.agents.row(author).id if author >= 0 else ""
 
 
 class Keys(Field):

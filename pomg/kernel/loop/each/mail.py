@@ -8,6 +8,7 @@ import numpy as np
 from pomg.kernel import fast
 from pomg.kernel.config.errors import PomgError
 from pomg.kernel.loop.each.marks import uncompiled
+from pomg.kernel.rules.labels import Option
 from pomg.kernel.world import posts
 from pomg.kernel.world.keys import name_key
 
@@ -23,6 +24,7 @@ class Mail:
         self.authors: list[int] = []  # of the posts since the last turn ended
         self.unread: dict[int, list[int]] = {}
         self.changed = False
+        self._counts: dict[int, int] = {}  # of those posts, by author
         self._known: Any = None  # the state's array of unread messages, as it was last seen
 
     def refresh(self) -> None:
@@ -64,7 +66,7 @@ class Mail:
         table.keys.values[row] = fast.keyed(key, nth << 32 | self._count_by(author))
         turn = state.turn if state.batch is None else posts.turns_of(state, np.array([author]))[0]
         when = {"round": state.round, "stage": state.stage_number, "turn": turn}
-        if not isinstance(text, str | int) or type(text) in (int, bool):
+        if not isinstance(text, str | Option):
             raise PomgError(f"A post's text is {text!r}.", "Give it text.")
         run.stored("posts.text").values[row] = str(text)
         parent = columns.pop("parent", None)
@@ -81,18 +83,17 @@ class Mail:
 
     def _count_by(self, author: int) -> int:
         """The author's posts in this turn so far."""
-        if not self.authors:
-            self._counts: dict[int, int] = {}
         self._counts[author] = self._counts.get(author, -1) + 1
         return self._counts[author]
 
     def end_turn(self) -> None:
         """Put the turn's posts in their order."""
-        run, authors, self.authors = self.run, self.authors, []
-        if run.state.batch is None and authors == sorted(authors):
-            if run.state.arrays["_sorted"] + len(authors) == run.tables["posts"].size.values[0]:
-                run.state.arrays["_sorted"] += len(authors)
-                return
+        run, authors, self.authors, self._counts = self.run, self.authors, [], {}
+        last_sorted = run.state.arrays["_sorted"]
+        only_these = last_sorted + len(authors) == run.tables["posts"].size.values[0]
+        if only_these and run.state.batch is None and authors == sorted(authors):
+            last_sorted += len(authors)
+            return
         posts.sort(run.synced())
         self._known = None
         self.refresh()

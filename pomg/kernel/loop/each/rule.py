@@ -40,9 +40,9 @@ class Rule(NamedTuple):
 def per_agent(part: Any, owner: Any = None) -> Rule | None:
     """The rule behind a component, or behind a function of `owner`; None if it is on arrays."""
     settings = part.keywords if isinstance(part, partial) and owner is None else {}
-    code = part.func if settings or (isinstance(part, partial) and owner is None) else part
+    code: Any = part.func if isinstance(part, partial) and owner is None else part
     if isinstance(code, MethodType):
-        code, owner = code.__func__, code.__self__
+        owner, code = code.__self__, code.__func__
     elif owner is None and not inspect.isfunction(code):
         code, owner = type(code).__call__, code
     if not isinstance(noted := getattr(code, "each", None), Each):

@@ -136,7 +136,7 @@ class Run:
 
     @property
     def _reshaped(self) -> bool:
-        return self.grown or ("ties" in vars(self) and self.ties.changeable)
+        return self.grown or ("ties" in vars(self) and bool(self.ties.changeable))
 
     def _sync_growth(self) -> None:
         state = self.state
@@ -155,6 +155,11 @@ class Run:
                     self._name_newborn(first, size)
         if in_step:
             self._revision = state.revision
+
+    def name_newborn(self) -> None:
+        """Give them their ids and their parents' text, which otherwise waits for `sync`."""
+        if self._named < self.agents.size.values[0]:
+            self.sync()
 
     def _name_newborn(self, first: int, size: int) -> None:
         state = self.state
@@ -213,6 +218,8 @@ class Run:
             return fields.Cell(self)
         if name == full_name(table_of(name), "key") and table_of(name) != "world":
             return fields.Keys(self, self.tables[table_of(name)])
+        if name == "posts.author_id":
+            return fields.AuthorId(self, name)
         if column.derive is not None:
             rule = per_agent(column.derive, self.env)
             return fields.Derived(self, name, column.kind, rule and rule.call)

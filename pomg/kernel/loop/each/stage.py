@@ -311,7 +311,7 @@ class Stage(Task):
         return move.policy is not None and not set(move.policy.names) <= {"mind", "world"}
 
     def decided(self, turn: int) -> tuple[Array, Mapping[str, Any], Array, dict[str, Any]]:
-        """Of a watched turn: the places of those present, what they returned, and who can do what."""
+        """Of a watched turn: who is present, what they returned, and who can do what."""
         first, end = self.cuts[turn], self.cuts[turn + 1]
         actions, faults = (
             self.moves[(turn + self.offset) % len(self.moves)].actions,

@@ -25,7 +25,7 @@ def wanted(policy: Rule, feeds: Collection[str]) -> list[str]:
     if len(names) < 2 or len(set(found)) < len(found) or ("feed" in found and "feed" not in feeds):
         raise PomgError(
             f"A policy for one agent cannot take ({', '.join(names)}).",
-            f"It takes `me` first and `rng` last, and between them any of: {', '.join(sorted(known))}.",
+            f"Between `me` and `rng`, it takes any of: {', '.join(sorted(known))}.",
         )
     return found
 
@@ -65,7 +65,8 @@ class Policy:
 
     def decide(self, at: int, me: Row) -> int:
         """Write down the agent's actions, and give the code of the reason why they fail, or 0."""
-        run, seen = self.run, ()
+        run = self.run
+        seen: tuple[Any, ...] = ()
         for view in self.views:
             seen += (view.of(at, me),)
         run.mode = POLICY

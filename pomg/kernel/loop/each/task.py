@@ -9,7 +9,6 @@ import time
 import traceback
 import warnings
 import zlib
-from collections import OrderedDict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,7 +41,7 @@ class _Design:
         self.seconds = 0.0
 
 
-_DESIGNS: OrderedDict[Any, _Design] = OrderedDict()
+_DESIGNS: dict[Any, _Design] = {}  # in the order of their last use
 
 
 class Task:
@@ -147,9 +146,9 @@ class Task:
     def design(self) -> _Design:
         if self._design is None:
             key = type(self), self.traced, *(rule.function.__code__ for rule in self.rules)
-            self._design = _DESIGNS[key] = _DESIGNS.pop(key, None) or _Design()
+            self._design = _DESIGNS[key] = _DESIGNS.pop(key, _Design())
             if len(_DESIGNS) > _KEPT:
-                _DESIGNS.popitem(last=False)
+                del _DESIGNS[next(iter(_DESIGNS))]
         return self._design
 
     def look_again(self) -> None:
@@ -284,9 +283,9 @@ def _in_words(error: Exception) -> PomgError:
             return unknown(owner._table.what, name, members)
         if isinstance(owner, Feed):
             return unknown("method of a feed", name, ["pick", "where", "top", "weights"])
-        if found := re.match(r"'(.+)' object has no attribute '(\w+)'", str(error)):
-            if found[1] != "NoneType" and owner is None:
-                return PomgError(f"Unknown column {found[2]!r} of {found[1]}.", "Declare it.")
+        written = re.match(r"'(.+)' object has no attribute '(\w+)'", str(error))
+        if written and owner is None and written[1] != "NoneType":
+            return PomgError(f"Unknown column {written[2]!r} of {written[1]}.", "Declare it.")
     if "NoneType" in cause:
         return PomgError(cause, "A target, or a pick from an empty feed, may be None.")
     if "empty" in cause or isinstance(error, IndexError | ZeroDivisionError):

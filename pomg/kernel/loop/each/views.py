@@ -155,7 +155,7 @@ class _Slots(Table):
         for name, stored in self.given.altered.items():
             column = self.run.columns.get(full_name(self.source.name, name))
             found[name] = fields.stored_field(
-                self.run, name, stored, column and column.kind, NOBODY
+                self.run, name, stored, column.kind if column else None, NOBODY
             )
             if column and column.visibility != "shown":
                 found[name] = fields.Private(found[name], "hidden")

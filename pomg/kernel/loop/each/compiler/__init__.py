@@ -9,8 +9,12 @@ types in place of values. Each file adds one layer to the class of the file befo
     numbers.py      arithmetic
     sequences.py    memory, lists, feeds and vectors
     operators.py    comparisons, attributes and items
-    calls.py        functions, with `library.py` for Python's built-in ones
-    translator.py   expressions and statements
+    calls.py        what is called
+    built_ins.py    Python's own functions, many of them by way of `library.py`
+    intrinsics.py   the few methods of the engine that are not inlined
+    scopes.py       names, and inlining
+    statements.py   assignments, branches and loops
+    translator.py   expressions
 
 `program.py` runs the result, and `machine.py` makes and caches its machine code.
 """

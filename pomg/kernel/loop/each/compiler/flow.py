@@ -164,7 +164,7 @@ class Flow:
             (self.new_block(), self.new_block()),
         )
         self.do(f"br i1 {bit}, label %{arms[0].name}, label %{arms[1].name}")
-        for self.block, label in zip(arms, (yes, no), strict=True):  # noqa: B020
+        for self.block, label in zip(arms, (yes, no), strict=True):
             self.jump(label, result)
 
     def place(self, label: Label) -> Value:
@@ -197,7 +197,7 @@ class Flow:
         for _, value in arriving:
             type_ = join(type_, value.type)
         columns = []
-        for self.block, value in arriving:  # noqa: B020
+        for self.block, value in arriving:
             columns.append([(r, self.block.name) for r in self.converted(value, type_)])
         registers = [
             self._phi(meeting, word, list(sources))
@@ -231,7 +231,7 @@ class Flow:
         blocks, variables, end = [self.new_block() for _ in works], self.variables, Label()
         cases = " ".join(f"i64 {at}, label %{block.name}" for at, block in enumerate(blocks[:-1]))
         self.do(f"switch i64 {register}, label %{blocks[-1].name} [{cases}]")
-        for self.block, work in zip(blocks, works, strict=True):  # noqa: B020
+        for self.block, work in zip(blocks, works, strict=True):
             self.variables = dict(variables)
             with suppress(Unreachable):
                 self.jump(end, work() or NONE)

@@ -121,7 +121,7 @@ def joined(one: list[Any], other: list[Any]) -> list[Any]:
 
 def extend(items: list[Any], more: Any) -> None:
     for item in listed(more):
-        items.append(item)  # noqa: PERF402
+        items.append(item)
 
 
 def insert(items: list[Any], place: int, new: Any) -> None:

@@ -46,7 +46,7 @@ class Numbers(Bindings):
             return Value(INT, value.register)
         if isinstance(type_, Const) and (found := self.scalar(type_)):
             return found
-        self.cannot(value, f"is used as {what}")
+        return self.cannot(value, f"is used as {what}")
 
     def cannot(self, value: Value, how: str) -> Any:
         """None is an error that Python words. Anything else is outside the subset."""
@@ -119,9 +119,9 @@ class Numbers(Bindings):
     def arithmetic(self, sign: str, left: Value, right: Value) -> Value:
         a, b = (self.number(x) if sign in _BITS else self.operand(x) for x in (left, right))
         names, numpy = {a.type.name, b.type.name}, a.type.numpy or b.type.numpy
-        if numpy and "float" not in names:
-            if (names == {"bool"} and sign not in _BITS) or sign in ("**", "<<", ">>"):
-                raise Refusal(f"NumPy's own numbers are combined with {sign}")
+        of_truths = names == {"bool"} and sign not in _BITS
+        if numpy and "float" not in names and (of_truths or sign in ("**", "<<", ">>")):
+            raise Refusal(f"NumPy's own numbers are combined with {sign}")
         if "float" in names or sign == "/":
             found = self._real(sign, a, b)
         elif "unsigned" in names:

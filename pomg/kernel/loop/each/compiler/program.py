@@ -79,7 +79,7 @@ class Frame:
             elif form_of(value) != form:
                 return False
             elif is_array:
-                array = value.obj if type(value) is memoryview else value
+                array: Any = value.obj if type(value) is memoryview else value
                 words[slot], words[slot + 1] = _address(array), len(array) if array.ndim else 1
             else:
                 (self.reals if isinstance(value, float) else words)[slot] = value
@@ -119,7 +119,7 @@ class Frame:
 
     @property
     def journal(self) -> Array:
-        """For each write that can be undone: 16 times its address plus its size, and the old bits."""
+        """For each write: 16 times its address plus its size, and the old bits."""
         size = (self.words[at.JOURNAL_TOP] - self.words[at.JOURNAL]) // 8
         return _WORKSPACE.journal[:size].reshape(-1, 2)
 
@@ -146,7 +146,8 @@ class Program:
 
     machine: Machine
 
-    @global_compiler_lock  # LLVM is shared with Numba, and a run's time limit waits while it is held
+    # LLVM is shared with Numba, and a run's time limit waits while its lock is held.
+    @global_compiler_lock
     def __init__(self, task: "Task") -> None:
         self.traced, self.whole_turns = task.traced, task.whole_turns
         self.ready, self.compared = False, 0
@@ -200,7 +201,7 @@ class Program:
         self.ready = True
 
 
-def _address(array: Array) -> int:
+def _address(array: Any) -> int:
     try:
         return ctypes.addressof(ctypes.c_char.from_buffer(array))  # five times as quick
     except (TypeError, ValueError):  # it is empty, or cannot be written

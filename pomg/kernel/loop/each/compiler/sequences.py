@@ -315,12 +315,10 @@ class Sequences(Numbers):
         if isinstance(type_, Indexed):
             return type_.item(position)
         held = type_.value if isinstance(type_, Const) else None
-        if isinstance(held, tuple) and held and isinstance(held[0], Option):
-            if held is options(held[0].labels):
-                self.fixed(len, type_)
-                return Value(
-                    Label(self.known(self.entry_of(type_, literal(0).type)).labels), position
-                )
+        first = held[0] if isinstance(held, tuple) and held else None
+        if isinstance(first, Option) and held is options(first.labels):
+            self.known(self.entry_of(type_, literal(0).type))
+            return Value(Label(first.labels), position)
         if (each := self.one_by_one(value)) is None:
             return self.item_at(self._packed(type_), position)
         if not each:

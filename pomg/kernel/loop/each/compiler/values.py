@@ -116,7 +116,7 @@ class Memory(Type):
 
 @dataclass(frozen=True)
 class Vector(Type):
-    """Part of one row's numbers in a column: the address of them all, the first one, and the row."""
+    """Some of one row's numbers in a column: the address of all, the first one, and the row."""
 
     field: Const
     shape: tuple[int, ...]
