@@ -107,10 +107,13 @@ def _repeats(index: Any, shape: tuple[int, ...]) -> bool:
     listed = [np.asarray(axis) for axis in axes if isinstance(axis, np.ndarray | list)]
     if not listed or any(axis.dtype.kind not in "iu" or axis.size < 2 for axis in listed):
         return False
-    codes = np.zeros(1, np.int64)
-    for axis in listed:
-        codes = codes * (2 * max(shape) + 1) + axis
-    codes = np.sort(codes, axis=None)
+    codes = listed[0]
+    for axis in listed[1:]:
+        codes = codes.astype(np.int64) * (2 * max(shape) + 1) + axis
+    codes = codes.ravel()
+    if (codes[1:] > codes[:-1]).all():  # as the rows of a turn do
+        return False
+    codes = np.sort(codes)
     return bool((codes[1:] == codes[:-1]).any())
 
 

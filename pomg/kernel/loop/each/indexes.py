@@ -36,7 +36,7 @@ class Ties:
         if self.changeable:
             held = state.ties()
             self.lists, pool, self.weights, self.facts = held.arrays
-            bounds, self.stride, self.weighted = self.lists, 6, int(held.weighted)
+            bounds, self.stride, self.weighted = self.lists.reshape(-1), 6, int(held.weighted)
         else:
             graph = state.graph
             self.lists, self.facts, self.weighted = _NO_LISTS, _NO_FACTS, 0

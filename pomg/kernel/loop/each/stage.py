@@ -153,7 +153,8 @@ class Stage(Task):
         self.moves = tuple(Move(self, brief, minds) for brief in briefs)
         # The newborn get their minds after each turn, unless all minds start alike.
         self.stops_for_births = bool(minds) and not AsPolicy(run.env.policy).starts_alike
-        self.last = self.offset = self.census = 0
+        self.last = self.offset = self.census = self.size = 0
+        self._agents, self._cuts = scratch("agents"), scratch("cuts")
 
     def mind(self, minds: Mind, prefix: str) -> Any:
         mind = views.Minds(self.run, minds, prefix, by_agent=True)
@@ -163,14 +164,14 @@ class Stage(Task):
     def play_turns(self, plan: Turns, minds: Mind, cursor: Cursor, last: int) -> int:
         """Play from `cursor` up to the turn `last`, and say before which turn it has stopped."""
         self._take(plan, minds, last)
-        state, first = self.run.state, self.cuts[cursor[0]]
-        self.run.plan, self.run.first = plan, first
+        run, first = self.run, plan.cuts.item(cursor[0])
+        run.plan, run.first = plan, first
         try:
-            stopped = self.execute(self.cuts[last] - first, cursor)
+            stopped = self.execute(plan.cuts.item(last) - first, cursor)
         finally:
-            self.run.plan = None
-        if self.compiled and len(state.arrays["_unread"]):
-            posts.mark_read(state, plan.agents[first : self.cuts[stopped]])
+            run.plan = None
+        if run.mail.unread and self.compiled:
+            posts.mark_read(run.state, plan.agents[first : plan.cuts[stopped]])
         return stopped
 
     def try_turns(
@@ -178,7 +179,7 @@ class Stage(Task):
     ) -> bool:
         """Play these turns compiled, and undo them unless the journal of their writes passes."""
         self._take(plan, minds, last)
-        run, size = self.run, self.cuts[last] - self.cuts[first]
+        run, size = self.run, plan.cuts.item(last) - plan.cuts.item(first)
         run.writing = True
         run.refresh()
         try:
@@ -192,7 +193,7 @@ class Stage(Task):
         finally:
             run.sync()
             run.writing = False
-        posts.mark_read(run.state, plan.agents[self.cuts[first] : self.cuts[last]])
+        posts.mark_read(run.state, plan.agents[plan.cuts[first] : plan.cuts[last]])
         return True
 
     def _passes_trial(self, frame: Any, first: int) -> bool:
@@ -215,11 +216,24 @@ class Stage(Task):
         self.last, self.census = last, len(self.run.state.arrays["key"])
 
     def _load(self, plan: Turns) -> None:
-        self.plan, size = plan, len(plan.agents)
-        self.agents, self.cuts = plan.agents.data, plan.cuts.data
-        self.partners = None if plan.partners is None else plan.partners.data
-        self.offset = plan.numbers.item(0) if len(self.moves) > 1 else 0
+        """Copy the turns. In a small world, that is quicker than showing the loop new arrays."""
+        self.plan, self.size = plan, len(plan.agents)
+        if self.size >= len(self.faults.array):
+            self._reserve(self.size + 1)
+        self._agents.array[: self.size] = plan.agents
+        if not self.singly:
+            self._cuts.array[: len(plan.cuts)] = plan.cuts
+        if plan.partners is not None:
+            self.partners = plan.partners.data
+        if len(self.moves) > 1:
+            self.offset = plan.numbers.item(0)
+
+    def _reserve(self, size: int) -> None:
         self.faults.reserve(size)
+        size = len(self.faults.array)
+        self._agents.reserve(size)
+        self._cuts.reserve(1 if self.singly else size + 1)
+        self.agents, self.cuts = self._agents.values, self._cuts.values
         for move in self.moves:
             move.actions.reserve(size)
             move.transition.reserve(1 if self.singly else size)
@@ -271,7 +285,7 @@ class Stage(Task):
 
     def _fetch_ahead(self, first: int) -> None:
         """In a random order, most of the time would go on waiting for memory."""
-        if first + _AHEAD < len(self.agents):
+        if first + _AHEAD < self.size:
             run, row = self.run, self.agents[first + _AHEAD]
             prefetch(run.ledger.values, 4 * row)
             prefetch(run.luck.values, row)
@@ -312,7 +326,7 @@ class Stage(Task):
 
     def decided(self, turn: int) -> tuple[Array, Mapping[str, Any], Array, dict[str, Any]]:
         """Of a watched turn: who is present, what they returned, and who can do what."""
-        first, end = self.cuts[turn], self.cuts[turn + 1]
+        first, end = self.plan.cuts[turn : turn + 2].tolist()
         actions, faults = (
             self.moves[(turn + self.offset) % len(self.moves)].actions,
             self.faults.array,

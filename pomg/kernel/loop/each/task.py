@@ -163,7 +163,7 @@ class Task:
 
     def usable(self, size: int) -> "Frame | None":
         """A compiled loop, bound to this task, if there is one or if making one pays."""
-        speed, design = self.run.state.speed, self.design
+        speed = self.run.state.speed
         if speed == "plain" or self.trouble:
             return None
         if self._surprises != self.run.surprises:
@@ -173,6 +173,7 @@ class Task:
             if self.frame.bind(self):
                 return self.frame
             self._drop_program()
+        design = self.design
         if self.program is None and self._looked_at is not design.programs:
             self._look()
         if self.program is None or not self.program.ready:
