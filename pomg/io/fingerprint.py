@@ -3,12 +3,12 @@
 import dataclasses
 import hashlib
 import inspect
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache, cached_property, lru_cache, partial
 from importlib.machinery import PathFinder
+from importlib.util import resolve_name
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -17,6 +17,8 @@ import numpy as np
 
 from pomg.kernel.config.component import Component, changed, code_of, settings
 from pomg.kernel.config.names import NAMES, name_of, unversioned
+from pomg.kernel.config.project import project_of
+from pomg.kernel.config.sources import imports_in, is_library
 from pomg.kernel.rules.families import AsPart
 from pomg.kernel.world.network import Network
 
@@ -107,13 +109,6 @@ def _is_loose(code: Any) -> bool:
     return "<" in code.__qualname__ and user_file(module) is not None
 
 
-@cache
-def _installed() -> tuple[Path, ...]:
-    folders = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
-    folders += [*site.getsitepackages(), site.getusersitepackages()]
-    return (Path(__file__).resolve().parents[1], *(Path(folder).resolve() for folder in folders))
-
-
 def user_file(module: ModuleType | None) -> Path | None:
     file = vars(module).get("__file__") if module else None
     return _unless_installed(file) if isinstance(file, str) and file.endswith(".py") else None
@@ -122,7 +117,7 @@ def user_file(module: ModuleType | None) -> Path | None:
 @cache
 def _unless_installed(file: str) -> Path | None:
     path = Path(file).resolve()
-    return None if any(path.is_relative_to(folder) for folder in _installed()) else path
+    return None if is_library(path) else path
 
 
 def is_installed(file: str) -> bool:
@@ -159,7 +154,14 @@ def imported(names: Iterable[str]) -> Iterator[Path]:
 
 def sources(module: ModuleType | None, seen: set[Path]) -> Iterator[Path]:
     """The file of a user's module and those of theirs that it imports, except any in `seen`."""
-    if module is not None and (path := user_file(module)) is not None:
+    path = user_file(module)
+    if module is None or path is None:
+        return
+    if project := project_of(module.__name__):
+        files = [file for file in project.layout.files(path) if file not in seen]
+        seen.update(files)
+        yield from files
+    else:
         yield from _with_imports(path, module.__package__ or "", seen)
 
 
@@ -177,19 +179,11 @@ def _with_imports(path: Path, package: str, seen: set[Path]) -> Iterator[Path]:
 
 
 def _imports(path: Path, package: str) -> set[str]:
-    import ast
-    from importlib.util import resolve_name
-
     found = set()
-    try:
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import):
-                found |= {alias.name for alias in node.names}
-            elif isinstance(node, ast.ImportFrom):
-                base = resolve_name("." * node.level + (node.module or ""), package)
-                found |= {base, *(f"{base}.{alias.name}" for alias in node.names)}
-    except (OSError, SyntaxError, ImportError):  # edited since it was loaded, as its hash will say
-        pass
+    with suppress(OSError, ImportError):  # edited since it was loaded, as its hash will say
+        for level, name, members in imports_in(path.read_bytes()):
+            base = resolve_name("." * level + name, package)
+            found |= {base, *(f"{base}.{member}" for member in members)}
     return found
 
 

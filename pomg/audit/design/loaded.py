@@ -27,6 +27,7 @@ from pomg.io.fingerprint import (
     value_digest,
 )
 from pomg.kernel.config.component import Component, changed, code_of, settings
+from pomg.kernel.config.project import project_of
 from pomg.kernel.rules.kinds import Kind
 from pomg.kernel.world.network import Network
 
@@ -110,8 +111,9 @@ def _entries(code: Any, reached: list[Any]) -> Iterator[tuple[str, str]]:
     read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     values = {name: code.__globals__[name] for name in read & code.__globals__.keys()}
     yield from _values(home, values, mentioned, reached, set())
-    for path in _imported_inside(steps, code.__globals__.get("__package__") or ""):
-        yield path.name, value_digest(path)[:16]
+    if not project_of(code.__module__):  # all of whose files are hashed anyway
+        for path in _imported_inside(steps, code.__globals__.get("__package__") or ""):
+            yield path.name, value_digest(path)[:16]
 
 
 def _values(

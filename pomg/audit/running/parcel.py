@@ -4,6 +4,7 @@ import io
 import pickle
 import sys
 from collections.abc import Collection, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from pathlib import Path, PurePath
@@ -16,6 +17,7 @@ from pomg import __version__
 from pomg.audit.design.variant import Variant
 from pomg.io.fingerprint import sources
 from pomg.kernel.config.errors import PomgError
+from pomg.kernel.config.project import Project, Snapshot, project_of
 from pomg.llm import Budget
 
 _copies: Path | None = None  # in a worker on another machine, where the user's files are
@@ -29,7 +31,8 @@ class Parcel:
     """
 
     pickled: bytes
-    modules: dict[str, tuple[str | None, bytes]]  # by name, the path and the source
+    modules: dict[str, tuple[str | None, bytes]]  # imported ones, by name: path and source
+    projects: list[Snapshot]  # the files that pomg has loaded
     files: dict[str, bytes]
     folder: str
     version: str = __version__
@@ -40,11 +43,11 @@ class Parcel:
         variants: Mapping[str, Variant],
         budget: Budget | None,
         folder: Path | None,
-        files: Collection[Path] = (),
+        files: Collection[Path] | None = None,
     ) -> "Parcel":
-        """`files` are those to send along, for workers that cannot see them."""
+        """`files` are sent to workers that cannot see them, with the data that the code names."""
         stream = io.BytesIO()
-        packer = _Packer(stream, set(files))
+        packer = _Packer(stream, set(files or ()))
         try:
             packer.dump((variants, budget))
         except (pickle.PicklingError, TypeError) as error:
@@ -52,13 +55,23 @@ class Parcel:
                 f"The study cannot be sent to workers: {error}.",
                 "Keep open files, locks and connections out of components, or use 0 workers.",
             ) from None
-        inside = [found for path in files for found in [path, *path.rglob("*")] if found.is_file()]
-        contents = {str(path): path.read_bytes() for path in inside}
-        return cls(stream.getvalue(), _modules(packer.met), contents, str(folder or Path.cwd()))
+        projects = {project for name in packer.met if (project := project_of(name))}
+        inside = {found for path in packer.files for found in [path, *path.rglob("*")]}
+        imported = {name for name in packer.met if not project_of(name)}
+        for project in projects:
+            imported.update(project.snapshot.shared.values())
+            if files is not None:
+                inside |= project.layout.data()
+        contents = {str(path): path.read_bytes() for path in inside if path.is_file()}
+        snapshots = [deepcopy(project.snapshot) for project in projects]
+        home = str(folder or Path.cwd())
+        return cls(stream.getvalue(), _modules(imported), snapshots, contents, home)
 
     def copy_to(self, root: Path) -> None:
         """Lay the files out under `root` as they were, so that companions find each other."""
         sources = {path: source for path, source in self.modules.values() if path}
+        for project in self.projects:
+            sources |= {str(path): source for path, source in project.layout.sources.items()}
         for path, content in (sources | self.files).items():
             copy = _under(root, path)
             copy.parent.mkdir(parents=True, exist_ok=True)
@@ -74,6 +87,8 @@ class Parcel:
             )
         _copies = root
         sys.meta_path.insert(0, _Importer(self.modules))
+        for snapshot in self.projects:
+            Project(snapshot.moved(located), frozen=True)
         try:
             variants, budget = pickle.loads(self.pickled)
         except Exception as error:
@@ -117,7 +132,7 @@ def _modules(met: set[str]) -> dict[str, tuple[str | None, bytes]]:
     for name, module in list(sys.modules.items()) if paths else ():
         file = getattr(module, "__dict__", {}).get("__file__")
         ours = isinstance(file, str) and Path(file).name in stems and Path(file).resolve() in paths
-        if ours and name != "__main__":
+        if ours and name != "__main__" and not project_of(module.__name__):
             found[name] = (str(file), Path(str(file)).read_bytes())
     packages = {name.rpartition(".")[0] for name in found} - {""} - met - found.keys()
     if packages:

@@ -1,6 +1,5 @@
 """The names of components, and the code that each stands for."""
 
-import hashlib
 import importlib
 import os
 import re
@@ -16,6 +15,8 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from pomg.kernel.config.errors import PomgError, unknown
+from pomg.kernel.config.layout import Layout
+from pomg.kernel.config.project import load_file, project_of
 from pomg.moved import MOVED
 
 FAMILIES = (
@@ -30,7 +31,6 @@ FAMILIES = (
     "event",
     "faculty",
 )
-USER_MODULE = "pomg_user_"
 
 # Family, name, and the component itself or its "module:attribute", imported on first use.
 NAMES: dict[str, dict[str, Any]] = defaultdict(dict)
@@ -78,7 +78,7 @@ def unversioned(name: str) -> str:
 
 
 def provided(name: str) -> Any:
-    return load(PROVIDED[name])
+    return _registered(PROVIDED[name])
 
 
 @contextmanager
@@ -111,10 +111,13 @@ def trusting() -> Iterator[None]:
         _reading.reset(token)
 
 
+def _base() -> Path:
+    return _reading.get().folder or Path.cwd()
+
+
 def existing(path: Path | str) -> Path:
     """The absolute path of a file or folder that a user named."""
-    folder, _, admit = _reading.get()
-    base = folder or Path.cwd()
+    admit, base = _reading.get().admit, _base()
     for written in (str(path), str(path).replace("\\", "/")):
         found = base / Path(written).expanduser()
         if admit:
@@ -128,7 +131,7 @@ def find(family: str, target: str) -> Any:
     """The class or function for `name`, `file.py:Name` or `package.module:Name`."""
     if is_name(family, target):
         entry = NAMES[family].get(target) or _plugins(family).get(target) or _latest(family, target)
-        return load(entry) if isinstance(entry, str) else entry
+        return _registered(entry) if isinstance(entry, str) else entry
     if ":" not in target:
         raise unknown(family, target, names(family))
     if not _reading.get().code:
@@ -150,16 +153,37 @@ def _latest(family: str, target: str) -> Any:
 
 
 def load(target: str) -> Any:
+    """What `file.py:Name` or `package.module:Name` stands for."""
     where, _, attribute = target.rpartition(":")
     try:
-        module = _run_file(existing(where)) if where.endswith(".py") else _import(where)
+        module = _users_module(where) or _import(where)
     except SyntaxError as error:
-        raise PomgError(f"{where}, line {error.lineno}: {error.msg}.", "Fix that line.") from None
+        file = Path(error.filename or where).name
+        raise PomgError(f"{file}, line {error.lineno}: {error.msg}.", "Fix that line.") from None
+    return _attribute(module, where, attribute)
+
+
+def _registered(target: str) -> Any:
+    where, _, attribute = target.rpartition(":")
+    return _attribute(_import(where), where, attribute)
+
+
+def _attribute(module: ModuleType, where: str, attribute: str) -> Any:
     try:
         return reduce(getattr, attribute.split("."), module)
     except AttributeError:
         defined = [name for name, value in vars(module).items() if callable(value)]
         raise unknown(f"name in {where}", attribute, defined) from None
+
+
+def _users_module(where: str) -> ModuleType | None:
+    """The module of a file, or of a dotted name that is found from the user's folder."""
+    base = _base().resolve()
+    if where.endswith(".py"):
+        return load_file(existing(where), base)
+    is_dotted = all(part.isidentifier() for part in where.split("."))
+    files = Layout(base, packaged=True).absolute(where) if is_dotted else []
+    return load_file(files[-1], base, share=True) if files and files[-1].is_file() else None
 
 
 def _import(name: str) -> ModuleType:
@@ -171,25 +195,7 @@ def _import(name: str) -> ModuleType:
         raise PomgError(
             f"Cannot import {name!r}: {error}.",
             "Install the package, or name a file as in file.py:Name.",
-        ) from None
-
-
-def _run_file(path: Path) -> ModuleType:
-    # Named by its content too, so that an edited file is never mistaken for the one before.
-    source = path.read_bytes()
-    name = USER_MODULE + hashlib.sha256(bytes(path) + source).hexdigest()[:16]
-    if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path)
-        sys.path.insert(0, str(path.parent))  # as when Python runs a script
-        try:
-            exec(compile(source, path, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-        finally:
-            sys.path.remove(str(path.parent))
-    return sys.modules[name]
+        ) from error
 
 
 def name_of(code: Any) -> str:
@@ -200,7 +206,7 @@ def name_of(code: Any) -> str:
         for name, entry in family.items():
             if entry is code or (isinstance(entry, str) and entry == target):
                 return name
-    if module.startswith(USER_MODULE) and module in sys.modules:
+    if project_of(module) and module in sys.modules:
         return f"{sys.modules[module].__file__}:{attribute}"
     return target
 

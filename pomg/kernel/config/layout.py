@@ -1,0 +1,157 @@
+"""Which of the user's files an import means. Nothing is run to find out."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+from pomg.kernel.config.sources import data_named_in, imports_in, is_library
+
+INIT = "__init__.py"  # stands for its package, also in a folder that has no such file
+_NEVER_THE_USERS = {"pomg", "mesa", "__main__", "__future__", "os", *sys.builtin_module_names}
+
+
+@dataclass
+class Layout:
+    """The code in and around a folder. Each file is read once, so a later edit changes nothing."""
+
+    folder: Path
+    packaged: bool  # its files import each other as parts of a package, and not as scripts do
+    added: list[Path] = field(default_factory=list)  # what its code puts on `sys.path`
+    above: list[Path] = field(default_factory=list)  # folders that it may be meant to run from
+    sources: dict[Path, bytes] = field(default_factory=dict)
+    _located: dict[str, list[Path]] = field(default_factory=dict)
+
+    @property
+    def roots(self) -> list[Path]:
+        """The folders in which an absolute import is looked for."""
+        if self.packaged:
+            return [*self.added, *self.above, self.folder]
+        return [*self.added, self.folder, *self.above]
+
+    def add(self, folder: Path) -> None:
+        if folder not in self.added:
+            self.added.insert(0, folder)
+            self._located.clear()
+
+    def run_from(self, base: Path) -> None:
+        """Also look in the folder that holds the package, and in those from here up to `base`."""
+        inner = self.folder
+        for parent in self.folder.parents:
+            holds_it = self.packaged and (inner == self.folder or self.exists(inner / INIT))
+            if not (holds_it or parent.is_relative_to(base)):
+                break
+            if parent not in self.above:
+                self.above.append(parent)
+                self._located.clear()
+            inner = parent
+
+    def moved(self, place: Callable[[str], Path]) -> "Layout":
+        """The same on a machine where each path is at `place(path)`."""
+        return Layout(
+            place(str(self.folder)),
+            self.packaged,
+            [place(str(path)) for path in self.added],
+            [place(str(path)) for path in self.above],
+            {place(str(path)): source for path, source in self.sources.items()},
+        )
+
+    def source(self, file: Path) -> bytes:
+        if file not in self.sources and file.is_file():
+            self.sources[file] = file.read_bytes()
+        return self.sources.get(file, b"")
+
+    def exists(self, file: Path) -> bool:
+        return file in self.sources or (file.is_file() and _is_spelled_so(file))
+
+    def files(self, file: Path) -> list[Path]:
+        """A file, and all of the user's that it imports or may import later."""
+        found = [file]
+        for path in found:
+            found += [new for new in dict.fromkeys(self.imported_by(path)) if new not in found]
+        return found
+
+    def imported_by(self, file: Path) -> Iterator[Path]:
+        for level, name, members in imports_in(self.source(file)):
+            files = self.relative(file, level, name) if level else self.absolute(name)
+            yield from filter(self.exists, files)
+            for member in members if files else ():
+                yield from filter(self.exists, self.inside(files[-1], [member]))
+
+    def data(self) -> set[Path]:
+        """The files beside the code that it names."""
+        return {
+            path
+            for file, source in self.sources.items()
+            for path in data_named_in(source, {file.parent, *self.roots})
+            if path not in self.sources
+        }
+
+    def absolute(self, name: str) -> list[Path]:
+        """The files that importing `name` runs, outermost first; none if it is not the user's."""
+        if name not in self._located:
+            self._located[name] = self._search(name.split("."))
+        return self._located[name]
+
+    def relative(self, importer: Path, level: int, name: str) -> list[Path]:
+        if level > len(importer.parents):
+            return []
+        return self.inside(importer.parents[level - 1] / INIT, name.split(".") if name else [])
+
+    def inside(self, package: Path, parts: Sequence[str]) -> list[Path]:
+        """A package and the file of each part of a dotted name in it; none if one is missing."""
+        files = [package]
+        for part in parts:
+            if files[-1].name != INIT:
+                return []
+            folder, module = files[-1].with_name(part), files[-1].with_name(f"{part}.py")
+            is_folder = folder.is_dir() and _is_spelled_so(folder)
+            if is_folder and (self.exists(folder / INIT) or not self.exists(module)):
+                files.append(folder / INIT)
+            elif self.exists(module):
+                files.append(module)
+            else:
+                return []
+        return files
+
+    def _search(self, parts: list[str]) -> list[Path]:
+        if parts[0] in _NEVER_THE_USERS:
+            return []
+        is_script = not self.packaged and not self.exists(self.folder / INIT)
+        named = [path.parent for path in (self.folder, *self.folder.parents) if path.name == parts[0]]
+        found = []
+        for root in [*self.roots, *named]:
+            files = self.inside(root / INIT, parts)[1:]
+            if not files or is_library(files[0]):
+                continue
+            # Only a script's neighbors come before the installed packages.
+            comes_first = is_script and root == self.folder and self.exists(files[0])
+            if comes_first or not _is_taken(parts[0], by_any=not self.exists(files[0])):
+                found.append(files)
+        # A folder that merely has the name counts last.
+        return min(found, key=lambda files: not self.exists(files[-1]), default=[])
+
+
+def is_packaged(file: Path) -> bool:
+    """Whether a file imports from a package that it is in."""
+    around = {parent.name for parent in file.parents}
+    for level, name, _ in imports_in(file.read_bytes()):
+        top, dot, _ = name.partition(".")
+        if level or (dot and top in around - _NEVER_THE_USERS and not file.with_name(top).is_dir()):
+            return True
+    return False
+
+
+def _is_taken(name: str, by_any: bool) -> bool:
+    """Whether Python has a module of that name in a library or, with `by_any`, anywhere."""
+    if name in sys.stdlib_module_names:
+        return True
+    spec = PathFinder.find_spec(name)
+    return bool(spec and spec.origin and (by_any or is_library(Path(spec.origin).resolve())))
+
+
+def _is_spelled_so(path: Path) -> bool:
+    """Imports mind the letter case, also where the file system does not."""
+    return path.name in os.listdir(path.parent)  # noqa: PTH208
