@@ -120,7 +120,9 @@ class Layout:
         if parts[0] in _NEVER_THE_USERS:
             return []
         is_script = not self.packaged and not self.exists(self.folder / INIT)
-        named = [path.parent for path in (self.folder, *self.folder.parents) if path.name == parts[0]]
+        named = [
+            path.parent for path in (self.folder, *self.folder.parents) if path.name == parts[0]
+        ]
         found = []
         for root in [*self.roots, *named]:
             files = self.inside(root / INIT, parts)[1:]

@@ -251,9 +251,11 @@ class Project:
 def _plain_name(file: Path) -> str | None:
     for name, module in list(sys.modules.items()):
         found = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(found, str) and found.endswith(file.name) and Path(found).resolve() == file:
-            if name == module.__name__ != "__main__" and not name.startswith(PREFIX):
-                return name
+        if not (isinstance(found, str) and found.endswith(file.name)):
+            continue
+        is_plain = name == module.__name__ != "__main__" and not name.startswith(PREFIX)
+        if is_plain and Path(found).resolve() == file:
+            return name
     return None
 
 

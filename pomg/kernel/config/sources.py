@@ -5,7 +5,7 @@ import os
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import islice
@@ -32,7 +32,7 @@ def imports_in(source: bytes) -> Iterator[Import]:
             yield Import(node.level, node.module or "", tuple(alias.name for alias in node.names))
 
 
-def data_named_in(source: bytes, folders: Sequence[Path]) -> Iterator[Path]:
+def data_named_in(source: bytes, folders: Collection[Path]) -> Iterator[Path]:
     """The files that a text in the source names from one of `folders`, or whose folder it names."""
     texts = {node.value for node in _nodes(source) if isinstance(node, ast.Constant)}
     for text in texts:

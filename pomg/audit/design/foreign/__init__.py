@@ -9,6 +9,7 @@ from typing import Any
 from pomg.audit.design.foreign.base import SEED_NAMES, Foreign
 from pomg.audit.design.foreign.function import Function
 from pomg.audit.design.foreign.mesa_model import MesaModel, is_model
+from pomg.audit.design.foreign.versions import naming_the_version
 from pomg.kernel.adapters.env import Env
 from pomg.kernel.config import names
 from pomg.kernel.config.errors import PomgError
@@ -23,7 +24,7 @@ def foreign(scenario: Any) -> Foreign | None:
         if kind in _KINDS:
             return _KINDS[kind](_load(kind, target))
         in_file = re.fullmatch(r".+\.py:\w+", scenario)
-        return foreign(names.find("scenario", scenario)) if in_file else None
+        return foreign(_load("", scenario)) if in_file else None
     if is_model(type(scenario)):
         name = type(scenario).__name__
         raise PomgError("Each run needs a Mesa model of its own.", f"Give {name}, not {name}().")
@@ -58,4 +59,5 @@ def _load(kind: str, target: str) -> Any:
         )
     if kind == "mesa" and find_spec("mesa") is None:
         raise PomgError("Mesa is not installed.", "Run: pip install mesa")
-    return names.find("scenario", target)
+    with naming_the_version():
+        return names.find("scenario", target)

@@ -3,7 +3,7 @@
 import inspect
 import math
 from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -11,7 +11,7 @@ from enum import Enum
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
@@ -19,11 +19,13 @@ from pomg.audit.design.player import Player, Unplayable
 from pomg.kernel.config import names
 from pomg.kernel.config.errors import PomgError, unknown
 from pomg.kernel.config.notation import Written
+from pomg.kernel.config.project import project_of
 from pomg.kernel.world.keys import name_key
 
 if TYPE_CHECKING:
     import pandas as pd
 
+T = TypeVar("T")
 NUMBER = (float, int, np.floating, np.integer, np.bool_, Decimal)
 REQUIRED = inspect.Parameter.empty
 SEED_NAMES = ("seed", "rng", "random_seed", "rng_seed", "random_state")
@@ -101,6 +103,11 @@ class Foreign(Player):
         name, dot, inner = key.partition(".")
         value = self.settings.get(name)
         return value.get(inner) if dot and isinstance(value, Mapping) else value
+
+    def beside_its_data(self, work: Callable[[], T]) -> T:
+        """Call `work`, in the model's own folder if it reads a file from there."""
+        project = project_of(getattr(self.code, "__module__", None))
+        return project.beside_data(work) if project else work()
 
     def require_all(self) -> None:
         for name, default in self.defaults.items():

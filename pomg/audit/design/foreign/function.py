@@ -59,17 +59,18 @@ class Function(Foreign):
                 "Return the number that you want, and name it as the outcome.",
             )
         self.require_all()
-        # Copies, so that a function which changes its arguments cannot change the next run's.
-        values = deepcopy({**self.defaults, **self.values} if self._table else self.values)
-        taken = next((name for name in SEED_NAMES if name in signature(self.code)[0]), "seed")
-        chance = np.random.default_rng(small(seed)) if taken == "rng" else small(seed)
-        returned = self.code(
-            **({self._table: values} if self._table else values), **{taken: chance}
-        )
+        returned = self.beside_its_data(lambda: self._call(small(seed)))
         rows = rows_of(returned)
         if not any(rows):
             raise Unplayable(f"{self.name} returned {returned!r:.80}, with no numbers.", _FORMS)
         return Played(rows, Finished(rows, returned))
+
+    def _call(self, seed: int) -> Any:
+        # Copies, so that a function which changes its arguments cannot change the next run's.
+        values = deepcopy({**self.defaults, **self.values} if self._table else self.values)
+        taken = next((name for name in SEED_NAMES if name in signature(self.code)[0]), "seed")
+        chance = np.random.default_rng(seed) if taken == "rng" else seed
+        return self.code(**({self._table: values} if self._table else values), **{taken: chance})
 
     def describe(self) -> str:
         return (

@@ -1,142 +1,106 @@
-"""Another activation order for a Mesa model, by standing in for the calls of its agent sets."""
+"""The activation order of one run of a Mesa model."""
 
-import dis
 import random
-import sys
-import threading
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from itertools import count
 from typing import Any
 
+from pomg.audit.design.foreign import versions
+from pomg.audit.design.foreign.calls import Call, Calls, Handling, Misjudged
+
 ORDERS = ("as-written", "fixed-order", "shuffled", "random")
-LOOP = "for"  # how a loop over `shuffle()` is named among methods
-
-
-class Misjudged(BaseException):
-    """A `do` was taken for the model's activation, which then turned out to be another call."""
+current: ContextVar["Order | None"] = ContextVar("order", default=None)
 
 
 class Order:
-    """The order of one run. Calls that an agent makes during its turn are left alone.
+    """Deals the turns, from a random stream of its own, while the model is `listening`."""
 
-    Drawing with replacement would spoil a pass that only counts or tidies up. So `random` takes the
-    methods in `activates`, or else the calls that shuffle or run `step`. Only a model with none of
-    these has every `do` drawn, which is `lenient`.
-    """
+    def __init__(self, name: str, seed: int, calls: Calls) -> None:
+        self.name, self.calls = name, calls
+        self.listening = False  # not in the constructor, in a reporter, or within an agent's turn
+        self._stream = random.Random(f"order {seed}")
+        self._births: dict[int, tuple[weakref.ref[Any], int]] = {}
+        self._numbers = count()
+        self._dealt: dict[tuple[Any, ...], tuple[set[Call], list[int]]] = {}
+        self._model: Any = None
 
-    def __init__(self, name: str, seed: int, activates: list[str] | None, lenient: bool) -> None:
-        self.name, self.activates, self.lenient = name, activates, lenient
-        self.stream = random.Random(f"order {seed}")
-        self.reordered: dict[str, None] = {}  # the methods, as they were first called
-        self.busy = False
-
-    def takes(self, method: str, shuffles: bool) -> bool:
-        if self.activates is not None:
-            return method in self.activates
-        if self.name != "random":
-            return True
-        if self.lenient and (shuffles or method == "step"):
-            if self.reordered:
-                raise Misjudged
-            self.lenient = False
-        return self.lenient or shuffles or method == "step"
-
-    def turns(self, agents: list[Any], method: str) -> Iterator[Any]:
-        self.reordered[method] = None
-        agents.sort(key=lambda agent: agent.unique_id)
-        if self.name == "shuffled":
-            self.stream.shuffle(agents)
-        elif self.name == "random":
-            agents = self.stream.choices(agents, k=len(agents))
-        with self.inside():
-            yield from (agent for agent in agents if agent in agent.model.agents)
+    def step(self, model: Any, step: Callable[[], Any]) -> None:
+        self._model, self._dealt, self.listening = model, {}, True
+        try:
+            step()
+        finally:
+            self.listening = False
+        if self.calls.misjudged:
+            raise Misjudged
 
     @contextmanager
-    def inside(self) -> Iterator[None]:
-        self.busy = True
+    def aside(self) -> Iterator[None]:
+        """Calls inside the block stay as written."""
+        before, self.listening = self.listening, False
         try:
             yield
         finally:
-            self.busy = False
+            self.listening = before
+
+    def rank(self, agent: Any) -> int:
+        """An agent's place in the order of creation. Its `unique_id` may be anything."""
+        known = self._births.get(id(agent))
+        if known is None or known[0]() is not agent:
+            known = self._births[id(agent)] = weakref.ref(agent), next(self._numbers)
+        return known[1]
+
+    def reorders(self, call: Call, agents: Sequence[Any]) -> bool:
+        handling = self.calls.meet(call, agents) if agents else Handling.LEFT
+        return handling is not Handling.LEFT and self.name != "as-written"
+
+    def deal(self, call: Call, agents: Sequence[Any], shuffles: bool) -> "Turns | None":
+        """The turns of a call on these agents; None if it stays as written."""
+        if not self.reorders(call, agents):
+            return None
+        ranks = [self.rank(agent) for agent in agents]
+        by_birth = sorted(range(len(agents)), key=ranks.__getitem__)
+        if self.name == "fixed-order":
+            return Turns(self._model, agents, by_birth)
+        draws = self.name == "random" and self.calls.handling[call] is Handling.DRAWN
+        key = draws, *sorted(ranks)
+        users, turns = self._dealt.get(key, (set(), []))
+        # A later phase of the step keeps the order of the first, unless its author shuffles anew.
+        if not users or call in users or (shuffles and not draws):
+            users, turns = self._dealt[key] = set(), self._draw(len(agents), draws)
+        users.add(call)
+        return Turns(self._model, agents, [by_birth[turn] for turn in turns])
+
+    def _draw(self, size: int, with_replacement: bool) -> list[int]:
+        if with_replacement:
+            return self._stream.choices(range(size), k=size)
+        turns = list(range(size))
+        self._stream.shuffle(turns)
+        return turns
 
 
-_order: ContextVar[Order | None] = ContextVar("order", default=None)
-_lock = threading.Lock()
-_originals: dict[tuple[type, str], Any] = {}
-_runs: set[Order] = set()
+class Turns:
+    """Who acts in each turn, as `positions` among some agents.
 
+    It holds them weakly, since a removed agent leaves Mesa's sets only once nothing holds it.
+    """
 
-@contextmanager
-def standing_in(order: Order, model: Any) -> Iterator[None]:
-    """Within the block, this thread's agent sets activate in `order`. Others' do as they did."""
-    from mesa.agent import AgentSet
+    def __init__(self, model: Any, agents: Sequence[Any], positions: list[int]) -> None:
+        self.positions = positions
+        self._agents = [weakref.ref(agent) for agent in agents]
+        self._held = versions.membership(model)
+        self._held_before = [self._held(agent) for agent in agents]
 
-    with _lock:
-        _runs.add(order)
-        for kind in {AgentSet, type(model.agents)}:
-            for call, stand_in in _STAND_INS.items():
-                if (kind, call) not in _originals:
-                    _originals[kind, call] = getattr(kind, call)
-                    setattr(kind, call, stand_in(_originals[kind, call]))
-    token = _order.set(order)
-    try:
-        yield
-    finally:
-        _order.reset(token)
-        with _lock:
-            _runs.remove(order)
-            while _originals and not _runs:
-                (kind, call), original = _originals.popitem()
-                setattr(kind, call, original)
+    def agent(self, at: int) -> Any:
+        """The agent at a position, or None if it has been removed."""
+        agent = self._agents[at]()
+        return agent if agent is not None and self._held(agent) >= self._held_before[at] else None
 
-
-def _do(original: Callable[..., Any]) -> Callable[..., Any]:
-    def do(agents: Any, method: Any, *args: Any, **kwargs: Any) -> Any:
-        order = _order.get()
-        if order is None or order.busy:
-            return original(agents, method, *args, **kwargs)
-        name = method if isinstance(method, str) else getattr(method, "__name__", "a function")
-        if not order.takes(name, original.__name__ == "shuffle_do" or _SHUFFLED in vars(agents)):
-            with order.inside():
-                return original(agents, method, *args, **kwargs)
-        for agent in order.turns(list(agents), name):
-            if isinstance(method, str):
-                getattr(agent, method)(*args, **kwargs)
-            else:
-                method(agent, *args, **kwargs)
-        return agents
-
-    return do
-
-
-_SHUFFLED = "_pomg_shuffled"
-
-
-def _shuffle(original: Callable[..., Any]) -> Callable[..., Any]:
-    """A shuffle also serves to pick or pair agents, so it stays, and only its result is marked."""
-
-    def shuffle(agents: Any, inplace: bool = False) -> Any:
-        shuffled = original(agents, inplace)
-        if _order.get() is not None and not inplace:
-            vars(shuffled)[_SHUFFLED] = True
-        return shuffled
-
-    return shuffle
-
-
-def _iter(original: Callable[..., Any]) -> Callable[..., Any]:
-    def iterate(agents: Any) -> Any:
-        if _SHUFFLED in vars(agents) and (order := _order.get()) is not None and not order.busy:
-            # Only the model's own `for agent in agents.shuffle()`: not list(), zip() or select().
-            caller = sys._getframe(1)
-            looping = dis.opname[caller.f_code.co_code[caller.f_lasti]] == "GET_ITER"
-            own = not caller.f_globals.get("__name__", "").startswith("mesa.agent")
-            if looping and own and order.takes(LOOP, shuffles=True):
-                return order.turns(list(original(agents)), LOOP)
-        return original(agents)
-
-    return iterate
-
-
-_STAND_INS = {"do": _do, "shuffle_do": _do, "shuffle": _shuffle, "__iter__": _iter}
+    def among(self, agents: Container[Any]) -> Iterator[Any]:
+        """The agent of each turn, while it is still one of `agents`."""
+        for at in self.positions:
+            agent = self.agent(at)
+            if agent is not None and agent in agents:
+                yield agent

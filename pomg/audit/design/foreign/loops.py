@@ -1,0 +1,104 @@
+"""A model's own `for` loop over agents, as it runs once `rewriting` has compiled it anew."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any
+
+from pomg.audit.design.foreign import versions
+from pomg.audit.design.foreign.calls import Call
+from pomg.audit.design.foreign.order import Order, Turns, current
+from pomg.io.fingerprint import is_users
+
+SHUFFLED = "_pomg_shuffled"  # marks what an agent set's `shuffle` returned
+Getter = Callable[[Any], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    call: Call
+    always_calls: bool  # its body calls the agent's `step`, or another method without a condition
+
+    def over(
+        self, items: Iterable[Any], getters: Sequence[Getter], source: Getter
+    ) -> Iterable[Any]:
+        """The items in the run's order, if they stand for agents.
+
+        One of `getters` gives an item's agent. `source` gives the list that `items` is a copy of.
+        """
+        order = current.get()
+        if order is None or not order.listening:
+            return items
+        if isinstance(items, Collection):
+            first = list(islice(items, 1))
+        else:
+            rest = iter(items)
+            first = list(islice(rest, 1))
+            items = chain(first, rest)
+        getter = _getter_of_agent(first[0], getters) if first else None
+        if getter is None:
+            return items
+        call, shuffles = self.call, was_shuffled(items)
+        if shuffles and self.always_calls and not call.stops:
+            call = replace(call, evident=True)
+        # A generator may be endless, or depend on the turns, so it is read only to reorder it.
+        if not isinstance(items, Collection) and not order.reorders(call, [getter(first[0])]):
+            return _aside(order, items)
+        with order.aside():
+            listed = list(items)
+            agents = [_tried(getter, item) for item in listed]
+        turns = order.deal(call, agents, shuffles) if all(map(_is_agent, agents)) else None
+        if turns is None:
+            return _aside(order, items if isinstance(items, Collection) else listed)
+        if isinstance(items, tuple(versions.agent_sets())):
+            return _aside(order, turns.among(items))  # type: ignore[arg-type]
+        return _aside(order, _in_turn(listed, turns, items, source(None)))
+
+
+def _aside(order: Order, items: Iterable[Any]) -> Iterator[Any]:
+    with order.aside():
+        yield from items
+
+
+def _in_turn(listed: list[Any], turns: Turns, given: Any, source: Any) -> Iterator[Any]:
+    """The item of each turn, without those who have left `source` or the model."""
+    is_copy = isinstance(given, list | tuple) and given is not source
+    is_watched = isinstance(source, list | set)
+    size = len(source) if is_watched else 0
+    done = set()
+    for at in turns.positions:
+        has_left = is_watched and len(source) != size and listed[at] not in source
+        # A loop over a copy gives everyone a turn, as it does when written, but no second one.
+        if (is_copy and at not in done) or not (has_left or turns.agent(at) is None):
+            done.add(at)
+            yield listed[at]
+    if isinstance(given, list):  # a loop over a list also reaches those who join it
+        known = set(map(id, listed))
+        yield from (item for item in given if id(item) not in known)
+
+
+def was_shuffled(agents: Any) -> bool:
+    """Whether a set comes from `shuffle`. One that was shuffled in place counts so only once."""
+    marks = getattr(agents, "__dict__", {})
+    if marks.get(SHUFFLED) == "in place":
+        return bool(marks.pop(SHUFFLED))
+    return SHUFFLED in marks
+
+
+def _getter_of_agent(item: Any, getters: Sequence[Getter]) -> Getter | None:
+    if isinstance(item, tuple) and sum(map(_is_agent, item)) > 1:  # a loop over pairs
+        return None
+    return next((getter for getter in getters if _is_agent(_tried(getter, item))), None)
+
+
+def _tried(getter: Getter, item: Any) -> Any:
+    with suppress(Exception):  # the loop's body may guard the expression, or define its names
+        return getter(item)
+    return None
+
+
+def _is_agent(value: Any) -> bool:
+    from mesa import Agent
+
+    return isinstance(value, Agent) or (is_users(type(value)) and hasattr(value, "__weakref__"))

@@ -1,0 +1,200 @@
+"""All that differs between Mesa 2, 3 and 4."""
+
+import inspect
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pomg.audit.design.player import Unplayable
+from pomg.kernel.config.errors import explained
+
+OLDEST = (2, 1)
+
+
+class OtherVersion(Unplayable):
+    """The model was written for another version of Mesa than the installed one."""
+
+
+class _Sign(NamedTuple):
+    """Text, in a failing line or in its error, of code for the versions from `since` to `until`."""
+
+    pattern: str
+    since: tuple[int, int]
+    until: tuple[int, int]
+    install: str
+
+    @property
+    def major(self) -> str:
+        return re.findall(r"\d", self.install)[0]
+
+
+_SCHEDULERS = r"mesa\.time'|(Random|Simultaneous|Staged)Activation|BaseScheduler"
+_MESA_2 = (
+    r"next_id|mesa\.visualization\.(Modular|modules|UserParam)|'int' object .* 'register_agent'"
+)
+_WITH_ID = r"__init__\((self, *)?(\w*id|pos|name|\w+\.next_id\(\)), *model\)"
+_MESA_3 = r"create_agents|argument: 'model'|attribute '(steps|rng|agents_by_type|shuffle_do)'"
+_MESA_1 = (
+    r"name '(Grid|UserSettableParameter|BatchRunner)' from 'mesa|, *\w+, *\w+\)? in \S*coord_iter"
+    r"|attribute '(_(place|remove)_agent|find_empty|neighbor_iter|position_agent|agent_buffer)'"
+)
+_SIGNS = (
+    _Sign(_MESA_1, (0, 0), (1, 99), "mesa<=1.2.1"),
+    _Sign(r"trying to set model\.agents", (2, 1), (2, 1), "mesa==2.1.5"),
+    _Sign(f"{_MESA_2}|{_WITH_ID}", (2, 1), (2, 4), "mesa==2.4.0"),
+    _Sign(_SCHEDULERS, (2, 1), (3, 0), "mesa==2.4.0"),
+    _Sign(
+        r"experimental\.scenarios|\.(run_for|schedule_recurring)\(", (3, 5), (4, 99), "mesa>=3.5"
+    ),
+    _Sign(r"mesa\.discrete_space", (3, 2), (4, 99), "mesa>=3.2,<4"),
+    _Sign(r"experimental\.cell_space", (2, 3), (3, 3), "mesa==3.1.5"),
+    _Sign(_MESA_3, (3, 0), (3, 99), "mesa>=3,<4"),
+    _Sign(r"mesa\.space|'space'|seed=|\.devs|batch_?run", (2, 1), (3, 99), "mesa>=3,<4"),
+)
+
+
+def installed() -> tuple[int, int]:
+    major, minor = re.findall(r"\d+", import_module("mesa").__version__)[:2]
+    return int(major), int(minor)
+
+
+def is_mesas(module: str | None) -> bool:
+    """Whether a module is part of Mesa itself, and not of a model."""
+    return f"{module}.".startswith("mesa.") and not f"{module}.".startswith("mesa.examples.")
+
+
+@contextmanager
+def naming_the_version() -> Iterator[None]:
+    """Where code fails because it is for another Mesa, say which one to install."""
+    try:
+        yield
+    except Exception as error:
+        cause = error.__cause__ or error
+        may_be = isinstance(cause, ImportError | AttributeError | TypeError | ValueError)
+        wanted = _version_for(cause) if may_be and "mesa" in sys.modules else None
+        if wanted is None:
+            raise
+        remedy = f"Run: pip install '{wanted.install}'"
+        if wanted.until < OLDEST:
+            remedy = "pomg needs Mesa 2.1 or later. Update that line, and install 'mesa==2.1.5'."
+        raise OtherVersion(
+            f"This is code for Mesa {wanted.major}, and it fails under the installed "
+            f"Mesa {sys.modules['mesa'].__version__}: {explained(cause)}.",
+            remedy,
+        ) from error
+
+
+def _version_for(error: BaseException) -> _Sign | None:
+    frames = zip(
+        traceback.extract_tb(error.__traceback__),
+        traceback.walk_tb(error.__traceback__),
+        strict=True,
+    )
+    modules = ((entry, str(frame.f_globals.get("__name__"))) for entry, (frame, _) in frames)
+    own = [entry for entry, name in modules if not (is_mesas(name) or name.startswith("pomg."))]
+    failing = "\n".join([str(error), *(entry.line or "" for entry in own[-1:])])
+    unmet = [sign for sign in _SIGNS if not sign.since <= installed() <= sign.until]
+    if not any(re.search(sign.pattern, failing) for sign in unmet):
+        return None
+    # The rest of the file may ask for a still older one.
+    files = [Path(entry.filename) for entry in own[-1:]]
+    text = "\n".join([failing, *(f.read_text(errors="replace") for f in files if f.is_file())])
+    code = re.sub(r"#.*", "", text)
+    return next((sign for sign in unmet if re.search(sign.pattern, code)), None)
+
+
+def seed_keyword() -> str:
+    return "seed" if installed() < (4, 0) else "rng"
+
+
+def seeded(code: type, seed: int, arguments: dict[str, Any]) -> Any:
+    """A new model, with Mesa's generators seeded even if its constructor hands on no seed."""
+    from mesa import Model
+
+    if installed() < (3, 0):
+        model = code.__new__(code, seed=seed)  # type: ignore[call-overload]
+        model.__init__(**arguments)
+        return model
+
+    class Seeded(Model):
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            has_scenario = not isinstance(kwargs.get("scenario"), type | None)
+            if kwargs.get("seed") is None and kwargs.get("rng") is None and not has_scenario:
+                kwargs["rng"] = seed
+            super().__init__(*args, **kwargs)
+
+    return type(code.__name__, (code, Seeded), {"__module__": code.__module__})(**arguments)
+
+
+def scenario_base() -> type | None:
+    """From Mesa 3.5 on, settings and seed may come in an object of this class."""
+    return getattr(sys.modules.get("mesa.experimental.scenarios"), "Scenario", None)
+
+
+def simulator_for(code: type) -> Any:
+    from mesa.experimental import devs
+
+    hint = inspect.signature(code.__init__).parameters.get("simulator")  # type: ignore[misc]
+    return devs.DEVSimulator() if "DEVS" in str(hint) else devs.ABMSimulator()
+
+
+def stepper(model: Any) -> Callable[[], Any]:
+    """Up to Mesa 3.4, events that a model has scheduled happen only if its simulator steps it."""
+    simulator: Any = getattr(model, "simulator", None)
+    return (lambda: simulator.run_for(1)) if hasattr(simulator, "run_for") else model.step
+
+
+def agent_sets() -> list[type]:
+    """The classes of agent sets, which came with Mesa 2.2."""
+    home = sys.modules.get("mesa.agentset") or sys.modules["mesa.agent"]
+    return [vars(home)[name] for name in ("AgentSet", "_HardKeyAgentSet") if name in vars(home)]
+
+
+def scheduler_class(name: str = "BaseScheduler") -> Any:
+    """One of the classes of `mesa.time`, which went with Mesa 3.1; after that, None."""
+    return getattr(sys.modules.get("mesa.time"), name, None)
+
+
+def schedulers(model: Any) -> list[Any]:
+    base = scheduler_class()
+    return [value for value in vars(model).values() if base and isinstance(value, base)]
+
+
+def agents_of(model: Any) -> list[Any]:
+    """The living agents. A model with schedulers often removes its dead from those alone."""
+    if found := schedulers(model):
+        return list({id(agent): agent for each in found for agent in each.agents}.values())
+    return list(getattr(model, "agents", ()))
+
+
+def membership(model: Any) -> Callable[[Any], int]:
+    """A function that counts the model's registers and schedulers which hold an agent."""
+    registers = [each._agents for each in schedulers(model)]
+    by_id = [register for register in registers if isinstance(register, dict)]
+    sets = [register for register in registers if not isinstance(register, dict)]
+    if hasattr(model, "_all_agents"):
+        sets.append(model._all_agents)
+    elif isinstance(getattr(model, "agents_", None), dict):  # Mesa 2.2 and 2.3
+        sets += model.agents_.values()
+
+    def count(agent: Any) -> int:
+        number = getattr(agent, "unique_id", None)
+        in_sets = sum(agent in each for each in sets) if agent.__hash__ else 0
+        return in_sets + sum(number in each for each in by_id)
+
+    return count
+
+
+def let_go(model: Any) -> None:
+    """Mesa's counters of ids and caches of neighborhoods would keep every run in memory."""
+    if counters := getattr(sys.modules["mesa"].Agent, "_ids", None):
+        counters.pop(model, None)
+    for home in ("mesa.discrete_space", "mesa.experimental.cell_space"):
+        for member in vars(getattr(sys.modules.get(home), "Cell", object)).values():
+            if hasattr(member, "cache_clear"):
+                member.cache_clear()
