@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from pomg.audit.sweeps import sweep as sweep
     from pomg.kernel.api import *  # noqa: F403
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _PARTS = (
     "agents",
