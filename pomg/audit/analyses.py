@@ -4,15 +4,15 @@ from collections.abc import Callable
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from pomg.audit.stats import analysis
+from pomg.audit.stats import analysis, result
 
 _P = ParamSpec("_P")
 _Found = TypeVar("_Found")
 _Given = TypeVar("_Given")
 
 
-class Analysis(analysis.Analysis):
-    """One finding, across the designs of a study. A notebook shows its verdict and forest plot."""
+class Analysis(result.Analysis):
+    """One outcome, across the designs of a study. A notebook shows its verdict and forest plot."""
 
     def _repr_html_(self) -> str:
         from pomg.audit.report import Report  # Matplotlib is slow to import
@@ -20,7 +20,7 @@ class Analysis(analysis.Analysis):
         return Report([self])._repr_html_()
 
 
-def shown(found: analysis.Analysis) -> Analysis:
+def shown(found: result.Analysis) -> Analysis:
     return Analysis(**vars(found))
 
 

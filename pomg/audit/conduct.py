@@ -1,6 +1,6 @@
 """An audit from start to end: the runs, look by look, then the controls, then the report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,18 +17,16 @@ from pomg.audit.report.odd import odd
 from pomg.audit.result import Audit
 from pomg.audit.running.checks import Checked, check
 from pomg.audit.running.controls import Controls
+from pomg.audit.running.cost import Cost
 from pomg.audit.running.flips import Flip
 from pomg.audit.running.folder import RUNS, owner
+from pomg.audit.running.horizon import Horizon
 from pomg.audit.running.looks import Look, Looks
 from pomg.audit.running.probing import Probes
 from pomg.audit.running.progress import Progress
 from pomg.audit.running.runner import Runner
-from pomg.audit.running.tables import (
-    DEFAULT_MARGIN,
-    Table,
-    headline,
-)
-from pomg.audit.stats.sequential import looks_up_to
+from pomg.audit.running.tables import Table
+from pomg.audit.stats.findings import Finding, texts
 from pomg.audit.stats.verdict import count
 from pomg.io import write_table
 from pomg.kernel.config.errors import PomgError
@@ -68,7 +66,8 @@ def _audit(
     study, data = plan.study, Comparison(plan)
     checked = check(runner)
     data.check(runner)
-    looks = Looks(runner, checked)
+    cost = Cost.on_workers(runner)
+    looks = Looks(runner, checked, cost)
     look = looks.first(plan.cells)
     if not study.auto:  # which may use up a budget, and so goes on only after the rest
         look = looks.last(plan.cells, look)
@@ -76,17 +75,19 @@ def _audit(
     if controls:
         tests.append(controls.section(runner, look.table, plan.seeds[: look.counts[0]]))
         if controls.failure and study.checks and not checked.failures:
-            checked.failures.append(controls.failure)
+            checked.findings.append(controls.failure)
             look = looks.take(plan.cells, look.counts)
     tests += probes.sections(runner)
     look = looks.last(plan.cells, look)
-    table, analyses, margins = look.table, look.analyses, looks.margins
+    table = look.table
+    horizon = Horizon(runner, cost, table, min(look.counts))
+    analyses = [horizon.assessed(analysis) for analysis in look.analyses]
     flipped = [flip.section(looks, max(look.counts)) for flip in flips]
     parts = [
         *data.sections(runner, look.counts),
-        *flipped,
+        *(section for section, _ in flipped),
         *([sections.indices(plan, analyses)] if study.indices and plan.factors else []),
-        sections.setup(plan, table, margins, look.counts),
+        sections.setup(plan, table, analyses, look.counts),
         *tests,
         *([sections.exposure(plan, table)] if isinstance(plan.base, Scenario) else []),
         *sections.failures(plan, table),
@@ -94,71 +95,79 @@ def _audit(
         sections.versions(plan, table),
     ]
     notes = [
-        *(section.text.rpartition("\n\n")[0].replace("\n\n", " ") for section in flipped),
-        *_looks(plan, runner, look),
-        *_cautions(plan, table, margins),
-        *_replayed(runner, checked),
+        *(note for _, note in flipped),
+        *_looks(runner, looks, look),
+        *_cautions(plan, table),
+        *_played_again(runner, checked),
     ]
     title = study.title or f"Audit of {plan.base.name}"
     courses = sections.trajectories(plan, runner, look)
-    context = Context(title, notes, courses, parts, brief(plan, table, margins))
-    counts = runner.played, runner.reused
+    context = Context(title, texts(notes, "note"), courses, parts, brief(plan, table, analyses))
     return Audit(
-        table.runs, [*map(shown, analyses)], table.digest, context, *counts, runner.differing
+        table.runs,
+        [*map(shown, analyses)],
+        table.digest,
+        context,
+        runner.played,
+        runner.reused,
+        runner.differing,
+        study_findings=notes,
     )
 
 
-def _looks(plan: Plan, runner: Runner, look: Look) -> Iterator[str]:
+def _looks(runner: Runner, looks: Looks, look: Look) -> Iterator[Finding]:
     """Say at which look the study stopped, and whether it has had looks that were not planned."""
-    study, keys = plan.study, [cell[CONTROL].key for cell in plan.cells]
-    seeds, looks = max(look.counts), study.looks
-    if looks:
-        planned = ", ".join(map(str, looks))
-        yield f"Looks were planned at {planned} seeds, and the study stopped at {seeds}."
-    if study.auto:
-        looks = looks_up_to(len(plan.seeds))
-        if any(headline(analysis) == "inconclusive" for analysis in look.analyses):
-            why = look.cut or ("that is max_seeds" if seeds == len(plan.seeds) else "runs fail")
-            yield f"The study stopped undecided at {seeds:,} seeds, as {why}."
+    plan, seeds = runner.plan, max(look.counts)
+    if plan.study.looks:
+        planned = ", ".join(map(str, looks.planned))
+        text = f"Looks were planned at {planned} seeds, and the study stopped at {seeds}."
+        yield Finding("stopped", "note", text)
+    undecided = any(analysis.headline == "inconclusive" for analysis in look.analyses)
+    if plan.study.auto and undecided and (look.cut or seeds == len(plan.seeds)):
+        why = look.cut or "that is max_seeds"
+        text = f"The study stopped undecided at {seeds:,} seeds, as {why}."
+        yield Finding("stopped", "note", text)
+    keys = [cell[CONTROL].key for cell in plan.cells]
     shown = {(key, seen) for key, seen in runner.folder.recall("looks")}
     earlier = sorted({seen for key, seen in shown if key in keys})
-    if unplanned := [str(seen) for seen in earlier if seen < seeds and seen not in looks]:
-        yield (
+    if unplanned := [str(seen) for seen in earlier if seen < seeds and seen not in looks.planned]:
+        yield Finding(
+            "extended",
+            "note",
             f"This study was extended to {seeds} seeds after its results at {', '.join(unplanned)} "
             "were seen. If those results prompted that, a false verdict is more likely than the "
-            'level says. With seeds = "auto" or planned `looks`, that is allowed for.'
+            'level says. With seeds = "auto" or planned `looks`, that is allowed for.',
         )
     if not runner.replay:
         runner.folder.remember("looks", sorted(shown | {(keys[0], seeds)}))
 
 
-def _replayed(runner: Runner, checked: Checked) -> Iterator[str]:
+def _played_again(runner: Runner, checked: Checked) -> Iterator[Finding]:
     """Why runs that the folder had were played again."""
-    yield from checked.notes
+    yield from (finding for finding in checked.findings if finding.severity == "note")
     if changes := list(runner.grounds.changes):
-        yield f"Saved runs were played again, as this has changed: {', '.join(changes[:5])}."
+        text = f"Saved runs were played again, as this has changed: {', '.join(changes[:5])}."
+        yield Finding("not-reused", "note", text)
     if damaged := len(runner.folder.damaged):
         done = "could not be replayed" if runner.replay else "made again"
-        yield f"Damaged in the folder, and {done}: {count(damaged, 'saved run')}."
+        text = f"Damaged in the folder, and {done}: {count(damaged, 'saved run')}."
+        yield Finding("damaged", "note", text)
 
 
-def _cautions(plan: Plan, table: Table, margins: Mapping[str, float | None]) -> Iterator[str]:
-    if chosen := [f"{margins[name]:g} for {name}" for name, m in table.margins.items() if not m]:
-        yield (
-            f"No margin was given, so it is about {DEFAULT_MARGIN:.0%} of the outcome's largest "
-            f"mean: {', '.join(chosen)}. Give the smallest effect that matters to you as `margin`."
-        )
+def _cautions(plan: Plan, table: Table) -> Iterator[Finding]:
     for arm in plan.arms:
         if arm != CONTROL and (same := sum(c[arm] is c[CONTROL] for c in plan.cells)):
-            yield (
+            yield Finding(
+                "same-settings",
+                "note",
                 f"In {same} of {len(plan.cells)} designs the arm “{arm}” has the control's "
-                "settings, so its effect there is zero by construction."
+                "settings, so its effect there is zero by construction.",
             )
     for name, (outcome, _) in table.outcomes.items():
         if outcome.timed and (never := (table.runs[name] > table.rounds).sum()):
-            yield (
+            yield Finding(
+                "never-reached",
+                "note",
                 f"{never:,} of {len(table.runs):,} runs never reached the threshold of {name}, and "
-                "count as reaching it one round after the end."
+                "count as reaching it one round after the end.",
             )
-    warned = (message for facts in table.facts for message in facts.get("warnings", ()))
-    yield from list(dict.fromkeys(warned))[:10]

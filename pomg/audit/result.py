@@ -1,12 +1,13 @@
 """What an audit found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pandas as pd
 
 from pomg.audit.analyses import Analysis
 from pomg.audit.report import Context, Report
+from pomg.audit.stats.findings import Finding, texts
 from pomg.audit.stats.typical import Typical
 from pomg.audit.stats.verdict import Effect
 from pomg.io import write_table
@@ -29,6 +30,7 @@ class Audit:
         reused: How many were taken from the folder.
         differing: In a replay, the runs that came out otherwise.
         path: The report, if the audit has a folder.
+        study_findings: Those about the study as a whole. `findings` has all.
     """
 
     runs: pd.DataFrame
@@ -39,6 +41,7 @@ class Audit:
     reused: int
     differing: list[str]
     path: Path | None = None
+    study_findings: list[Finding] = field(default_factory=list)
 
     @property
     def verdict(self) -> str | None:
@@ -61,9 +64,20 @@ class Audit:
         return self.analyses[0].typical
 
     @property
+    def findings(self) -> list[Finding]:
+        """All that the checks found, each with its `code`, `severity` and `text`."""
+        own = [finding for analysis in self.analyses for finding in analysis.findings]
+        alerts = [
+            Finding(section.title.lower().replace(" ", "-"), "note", section.alert)
+            for section in self.context.sections
+            if section.alert
+        ]
+        return list(dict.fromkeys([*own, *alerts, *self.study_findings]))
+
+    @property
     def warnings(self) -> list[str]:
         """Doubts that are too small to withhold a verdict, of all analyses."""
-        return list(dict.fromkeys(text for each in self.analyses for text in each.warnings))
+        return texts(self.findings, "warning")
 
     @property
     def failed(self) -> pd.DataFrame:
@@ -73,7 +87,15 @@ class Audit:
     @property
     def notes(self) -> list[str]:
         """What a reader must know beside the verdict, such as a control that failed."""
-        return [*(s.alert for s in self.context.sections if s.alert), *self.context.notes]
+        margins = (finding.text for finding in self.findings if finding.code == "default-margin")
+        alerts = (section.alert for section in self.context.sections if section.alert)
+        return [*alerts, *self.context.notes, *margins]
+
+    @property
+    def _own_notes(self) -> list[str]:
+        """The notes that no analysis tells itself."""
+        told = {finding.text for analysis in self.analyses for finding in analysis.findings}
+        return [note for note in self.notes if note not in told]
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -100,9 +122,9 @@ class Audit:
         return self.report.save(folder, extras=extras)
 
     def __repr__(self) -> str:
-        return "\n\n".join(
-            [*map(repr, self.analyses), *(n for n in self.notes if n not in self.warnings)]
-        )
+        lines = (f"{each.headline or '':13}{each.title}" for each in self.analyses)
+        overview = ["\n".join(lines)] if len(self.analyses) > 1 else []
+        return "\n\n".join([*overview, *map(repr, self.analyses), *self._own_notes])
 
     def _repr_html_(self) -> str:
         return self.report._repr_html_()

@@ -25,8 +25,8 @@ class Study(Spec):
         treatments: Several treatments, by name.
         outcome: The measures whose final values count. By default, all.
         outcomes: `Outcome`s by name: means over a window, times to a threshold, subgroups.
-        margin: The smallest effect that matters.
-        seeds: How many, from 0; a list; or "auto", which plays on where it is undecided.
+        margin: The smallest effect that matters. By default, it follows the runs' spread.
+        seeds: How many, from 0; a list; or by default "auto", which adds seeds until it can decide.
         max_seeds: With "auto", the most seeds for a design. By default, 640.
         max_seconds: With "auto", start no look that would end later than this.
         looks: Numbers of seeds at which to look, stopping once the verdict is clear.

@@ -1,7 +1,7 @@
 """`pomg analyze`."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,9 +12,14 @@ from pomg.io.options import flag, spelled
 from pomg.kernel.config.errors import PomgError
 
 if TYPE_CHECKING:
-    from pomg.audit.stats.analysis import Analysis
+    from pomg.audit.stats.result import Analysis
 
 MOST_LINES = 40
+_DETAILS = ("looks", "grown", "inseparable")  # the codes of notes on the method
+
+Details = Annotated[
+    bool, typer.Option("--details", help="Also print the typical effect, contrasts and variance.")
+]
 
 
 def _option(metavar: str, help: str) -> Any:
@@ -34,6 +39,9 @@ def command(
     margin: Annotated[
         list[float] | None, _option("M", "The smallest effect that matters; one for each outcome.")
     ] = None,
+    scale: Annotated[
+        str, typer.Option(metavar="NAME", help="linear; or log or log1p, for a heavy tail.")
+    ] = "linear",
     reference: Annotated[
         list[str] | None, _option("COL=LEVEL", "The design that others are compared with.")
     ] = None,
@@ -52,6 +60,7 @@ def command(
     decimal: Annotated[str | None, _option("MARK", "point or comma.")] = None,
     encoding: Annotated[str | None, _option("NAME", "The file's text encoding.")] = None,
     missing: Annotated[str | None, _option("TEXT", "What marks a failed run, such as -99.")] = None,
+    details: Details = False,
     as_json: common.Json = False,
 ) -> None:
     """Give the audit's statistics, and its report, for a table of runs made elsewhere."""
@@ -86,6 +95,7 @@ def command(
         level=level,
         looks=looks,
         joint=joint,
+        scale=scale,
     )
     # Each analysis has said for itself which tool made the table.
     notes = [note for note in runs.notes if note not in analyses[0].notes]
@@ -100,8 +110,7 @@ def command(
         result["notes"] = list(dict.fromkeys([*runs.notes, *result["notes"]]))
         common.print_json(result | ({"report": str(report)} if report else {}))
     else:
-        for analysis in analyses:
-            show(analysis)
+        show_all(analyses, details)
         for note in notes:
             print(wrapped(note))
         print(f"Report: {report}" if report else "Add --out DIR for a report with figures.")
@@ -134,34 +143,64 @@ def summary(analyses: Sequence["Analysis"]) -> dict[str, Any]:
     return every[0] | {"warnings": warnings} | ({"analyses": every} if len(every) > 1 else {})
 
 
-def show(analysis: "Analysis") -> None:
-    """Print an analysis for a person."""
-    from pomg.audit.stats.verdict import written
+def show_all(analyses: Sequence["Analysis"], details: bool = False) -> None:
+    """Print analyses for a person: a line for each if there are several, and then each in full."""
+    if len(analyses) > 1:
+        for analysis in analyses:
+            print(f"{analysis.headline or '':13}{_line(analysis.title)}")
+        print()
+    told: set[str] = set()
+    for analysis in analyses:
+        show(analysis, details, told)
+        told |= {finding.text for finding in analysis.findings}
 
+
+def show(analysis: "Analysis", details: bool = False, told: Collection[str] = ()) -> None:
+    """Print the headline, each arm's mean and the next step. Findings in `told` are left out."""
+    new = [finding for finding in analysis.findings if finding.text not in told]
     print(wrapped(analysis.sentence), end="\n\n")
-    for warning in analysis.warnings:
+    for warning in (finding.text for finding in new if finding.severity == "warning"):
         print(wrapped(f"Warning: {warning}"), end="\n\n")
-    effects = analysis.effects[:MOST_LINES]
-    rows = [(_line(e.label), *text) for e, text in zip(effects, written(effects), strict=True)]
+    if any(effect.seeds for effect in analysis.effects):
+        print(*_table(analysis), sep="\n", end="\n\n")
+    print(wrapped(f"Next: {analysis.next_step}"), end="\n\n")
+    notes = [f.text for f in new if f.severity == "note" and (details or f.code not in _DETAILS)]
+    lines = [*notes, *(_details(analysis) if details else ())]
+    if lines:
+        print(*map(wrapped, lines), sep="\n", end="\n\n")
+
+
+def _table(analysis: "Analysis") -> Iterator[str]:
+    """A heading, and a line for each design."""
+    from pomg.audit.stats.verdict import number, written
+
+    effects, treated = analysis.effects[:MOST_LINES], analysis.treatment is not None
+    rows = [["", *(["control", "treated", "effect"] if treated else ["mean"]), "interval", ""]]
+    for effect, means, numbers in zip(effects, analysis.means, written(effects), strict=False):
+        arms = map(number, means.values()) if treated else ()
+        rows.append([_line(effect.label), *arms, *numbers, effect.status or ""])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    how = f" ({100 * analysis.level:.4g}% for all at once, {analysis.method})"
-    print(_line(analysis.title) + (how if analysis.method else ""))
-    for effect, (name, estimate, interval) in zip(effects, rows, strict=True):
-        numbers = f"{estimate:>{widths[1]}}  {interval:{widths[2]}}"
-        print(f"  {name:{widths[0]}}  {numbers}  {effect.status or ''}".rstrip())
+    how = f" ({100 * analysis.level:.4g}% for all at once)"
+    yield _line(analysis.title) + (how if analysis.method not in ("", "exact") else "")
+    for name, *figures, status in rows:
+        aligned = (text.rjust(width) for text, width in zip(figures, widths[1:], strict=False))
+        yield "  ".join(["", name.ljust(widths[0]), *aligned, status]).rstrip()
     if len(analysis.effects) > MOST_LINES:
-        print(f"  and {len(analysis.effects) - MOST_LINES:,} more designs")
-    print()
+        yield f"  and {len(analysis.effects) - MOST_LINES:,} more designs"
+
+
+def _details(analysis: "Analysis") -> Iterator[str]:
+    advice = [finding.text for finding in analysis.findings if finding.severity == "advice"]
+    yield from advice[1:]
     if analysis.typical.sentence:
-        print(wrapped(analysis.typical.sentence), end="\n\n")
+        yield analysis.typical.sentence
     if analysis.treatment and analysis.contrasts and not analysis.withheld:
-        print(wrapped(analysis.contrast_sentence))
+        yield analysis.contrast_sentence
     shares = sorted(analysis.variance.items(), key=lambda item: -item[1])
     if parts := [f"{name} {share:.0%}" for name, share in shares if share >= 0.005]:
-        print(wrapped(f"Variance shares: {', '.join(parts)}."))
-    for note in analysis.notes:
-        print(wrapped(note))
-    print()
+        yield f"Variance shares: {', '.join(parts)}."
+    if analysis.method:
+        yield f"Intervals: {analysis.method}."
 
 
 def _line(text: str) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from pomg.audit.design.foreign import foreign
 from pomg.audit.running.folder import folder_for
 from pomg.audit.study import Study, as_study
 from pomg.cli import analyze, common
@@ -39,7 +40,7 @@ def command(
     outcome: Annotated[list[str] | None, _option("NAME", "What counts; repeatable.")] = None,
     margin: Annotated[float | None, _option("M", "The smallest effect that matters.")] = None,
     seeds: Annotated[
-        str | None, _option("N", "Seeds for each design and arm; auto plays on where undecided.")
+        str | None, _option("N", "Seeds for each design and arm; by default auto.")
     ] = None,
     max_seeds: Annotated[int | None, _option("N", "With auto, the most seeds.")] = None,
     settings: common.Settings = None,
@@ -49,6 +50,7 @@ def command(
     replay: Annotated[
         bool, typer.Option("--replay", help="Play the saved runs again, offline, and compare.")
     ] = False,
+    details: analyze.Details = False,
     as_json: common.Json = False,
 ) -> None:
     """Ask whether a finding survives other designs. Run again on the same folder, it resumes."""
@@ -62,6 +64,10 @@ def command(
         asked = asked.replace(
             settings=asked.settings | common.pairs(settings), **changes, **numbers
         )
+        named = asked.folder or changes or numbers or out or cluster
+        if not (named or dry_run or replay or as_json) and (overview := _overview(asked)):
+            print(overview)
+            return
         out = out or folder_for(asked, _name(asked, study))
         if dry_run:
             estimate = asked.estimate(out, workers=workers)
@@ -70,12 +76,12 @@ def command(
     if dry_run:
         common.print_json(asdict(estimate)) if as_json else print(estimate)
         return
-    conclude(audit, as_json)
+    conclude(audit, as_json, details)
 
 
-def conclude(audit: "Audit", as_json: bool) -> None:
+def conclude(audit: "Audit", as_json: bool, details: bool = False) -> None:
     """Print an audit, and exit 1 if a verdict is withheld or a replay differs."""
-    common.print_json(as_data(audit)) if as_json else show(audit)
+    common.print_json(as_data(audit)) if as_json else show(audit, details)
     if audit.differing:
         print(
             f"{len(audit.differing):,} runs differ, such as {audit.differing[0]}", file=sys.stderr
@@ -99,7 +105,8 @@ def as_data(audit: "Audit") -> dict[str, Any]:
     """An audit as `--json` gives it."""
     data, observed = analyze.summary(audit.analyses), audit.tables.get("Observed data")
     return {"digest": audit.digest, **data} | {
-        "notes": [*data["notes"], *audit.notes],
+        "notes": list(dict.fromkeys([*data["notes"], *audit.notes])),
+        "findings": [asdict(finding) for finding in audit.findings],
         "observed": observed if observed is None else observed.to_dict("records"),
         "runs": len(audit.runs),
         "failed": len(audit.failed),
@@ -110,17 +117,23 @@ def as_data(audit: "Audit") -> dict[str, Any]:
     }
 
 
-def show(audit: "Audit") -> None:
+def show(audit: "Audit", details: bool = False) -> None:
     """Print an audit for a person."""
-    for analysis in audit.analyses:
-        analyze.show(analysis)
+    analyze.show_all(audit.analyses, details)
+    told = {finding.text for analysis in audit.analyses for finding in analysis.findings}
     for note in audit.notes:
-        if note not in audit.warnings:
+        if note not in told:
             print(analyze.wrapped(note))
     print(f"Played {audit.played:,} runs and reused {audit.reused:,}, controls included.")
     print(f"digest: {audit.digest}")
     if audit.path:
         print(f"Report: {audit.path}")
+
+
+def _overview(study: Study) -> str:
+    """What a study could name, for a model that a bare audit would say little about."""
+    player = foreign(study.scenario)
+    return player.changed(study.settings).overview() if player else ""
 
 
 def _name(study: Study, written: str) -> str:

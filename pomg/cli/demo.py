@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from pomg.audit.study import Study
-from pomg.cli import audit, common
+from pomg.cli import analyze, audit, common
 
 STUDY = Study(
     "opinion",
@@ -14,7 +14,6 @@ STUDY = Study(
     network="barabasi-albert:n=200,m=10",
     policy="bounded-confidence:epsilon=0.15",
     rounds=30,
-    seeds="auto",
     factors={
         "scheduler": ["synchronous", "shuffled"],
         "exposure": ["neighbors", "sample:k=5", "similar:k=5"],
@@ -31,6 +30,7 @@ def command(
         "pomg-demo"
     ),
     workers: audit.Workers = None,
+    details: analyze.Details = False,
     as_json: common.Json = False,
 ) -> None:
     """Run a small audit on a generated network, and name its report."""
@@ -41,4 +41,4 @@ def command(
             flush=True,
         )
     result = audit.play(STUDY, out, workers=workers)
-    audit.conclude(result, as_json)
+    audit.conclude(result, as_json, details)

@@ -65,12 +65,19 @@ def command(
         common.print_json(_as_data(found))
     else:
         print(found.summary, f"Tables: {found.path}", sep="\n")
-        print("Plot:", *found.plots)
+        if found.plots:
+            print("Plot:", *found.plots)
+    if found.withheld:
+        raise typer.Exit(1)
 
 
 def _as_data(found: Sweep) -> dict[str, Any]:
-    tables = {n: getattr(found, n).to_dict("records") for n in ("table", "boundaries", "shifts")}
+    tables: dict[str, Any] = {
+        name: [] if found.withheld else getattr(found, name).to_dict("records")
+        for name in ("table", "boundaries", "shifts")
+    }
     return tables | {
+        "withheld": found.withheld or None,
         "levels": found.levels,
         "runs": len(found.runs),
         "failed": int((found.runs["error"] != "").sum()),

@@ -99,9 +99,11 @@ def _conduct(study: str, out: str) -> None:
     except KeyboardInterrupt:
         tell(state="stopped")
     else:
-        warnings = (warning for analysis in audit.analyses for warning in analysis.warnings)
-        found = {"sentences": [analysis.sentence for analysis in audit.analyses]}
-        found["warnings"] = list(dict.fromkeys(warnings))
+        found = {
+            "sentences": [analysis.sentence for analysis in audit.analyses],
+            "means": [analysis.means_sentence for analysis in audit.analyses],
+            "warnings": audit.warnings,
+        }
         tell(state="done", played=audit.played, reused=audit.reused, **found)
 
 

@@ -130,7 +130,8 @@ def test_identical_differences_are_a_point_with_a_caveat(seeds):
     analysis = audited(planted([0] * 6, seeds, noise=0))
     assert {(e.estimate, e.low, e.high) for e in analysis.effects} == {(0, 0, 0)}
     assert analysis.verdict == "negligible"
-    assert f"up to {53 if seeds == 4 else 14}% of seeds" in analysis.notes[-1]
+    assert f"up to {53 if seeds == 4 else 14}% of runs" in analysis.notes[-2]
+    assert "does not prove determinism" in analysis.notes[-1]
 
 
 @pytest.mark.parametrize("value", [0, 1, 0.1])

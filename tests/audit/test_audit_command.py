@@ -107,7 +107,7 @@ def test_two_studies_of_one_name_keep_their_own_folders(tmp_path, monkeypatch):
 
 def test_a_dry_run_of_the_default_audit(capfd, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    line = "audit opinion --treatment policy.epsilon=0.3 --set rounds=2 --dry-run --json"
+    line = "audit opinion --treatment policy.epsilon=0.3 --set rounds=2 --seeds 20 --dry-run --json"
     code, printed, _ = command(capfd, *line.split())
     assert (code, json.loads(printed)["runs"], list(tmp_path.iterdir())) == (0, 360, [])
 

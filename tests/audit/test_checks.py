@@ -179,7 +179,6 @@ def test_a_measure_that_is_undefined_by_design_is_missing():
 @pytest.mark.parametrize(
     ("event", "words"),
     [
-        ({"round": 9, "set": {"rate": 2}}, "never applied: "),
         ({"when": "wealth > 99", "set": {"rate": 2}}, "condition was never met"),
         ({"round": 2, "set": {"noise": 2}}, "Only the start reads 'noise'"),
     ],
@@ -188,6 +187,14 @@ def test_a_measure_that_is_undefined_by_design_is_missing():
 def test_a_treatment_that_never_applies(event, words):
     found = audit(treatment={"events": event})
     assert ("changed nothing" in found.sentence, words in said(found)) == (True, True)
+
+
+def test_a_change_after_the_last_round_is_refused_before_any_run(tmp_path):
+    with pytest.raises(pomg.PomgError, match="round 5, but a run has 4"):
+        audit(out=tmp_path / "out", treatment={"events": {"round": 5, "set": {"rate": 2}}})
+    assert not (tmp_path / "out").exists()
+    last = audit(treatment={"events": {"round": 4, "set": {"rate": 2}}}, outcome="wealth")
+    assert last.effects[0].estimate == 1.5
 
 
 def test_run_lengths_that_differ_by_arm():
@@ -320,23 +327,28 @@ def test_a_damaged_run_is_made_again(tmp_path, damage):
 
 
 def auto(out=None, **keys):
-    # The effect on wealth is 6 * bonus, and the control's noise of 1 / 2 is gone when treated.
-    factors = {"treatment.bonus": [9, 0.125]}
-    keys = {"seeds": "auto", "noise": 1, "treatment": {"noise": 0}, "factors": factors} | keys
+    # The effect on wealth is 1.5 * bonus, and the control's noise of 1 / 2 is gone when treated.
+    factors = {"treatment.bonus": [9, 0.1]}
+    keys = {
+        "seeds": "auto",
+        "rounds": 1,
+        "margin": 0.04,
+        "noise": 1,
+        "treatment": {"noise": 0},
+        "factors": factors,
+    } | keys
     return audit(out=out, outcome="wealth", **keys)
 
 
 def test_auto_plays_on_only_where_it_is_undecided(tmp_path):
-    found = auto(tmp_path, reference={"treatment.bonus": 0.125})
+    found = auto(tmp_path, reference={"treatment.bonus": 0.1})
     clear, close = (effect.seeds for effect in found.effects)
-    assert (found.verdict, clear, close > 20) == ("holds", 20, True)
+    assert (found.verdict, clear, close > 160) == ("holds", 160, True)
     audit(out=tmp_path, seeds=200, noise=1)
-    assert auto(tmp_path, reference={"treatment.bonus": 0.125}).digest == found.digest
+    assert auto(tmp_path, reference={"treatment.bonus": 0.1}).digest == found.digest
 
 
-@pytest.mark.parametrize(
-    ("cap", "seeds"), [({"max_seeds": 30, "margin": 0.75}, 30), ({"max_seconds": 1e-9}, 20)]
-)
+@pytest.mark.parametrize(("cap", "seeds"), [({"max_seeds": 30}, 30), ({"max_seconds": 1e-9}, 160)])
 def test_auto_stops_at_a_cap_and_says_so(cap, seeds):
     found = auto(**cap)
     assert (found.verdict, found.effects[1].seeds) == ("inconclusive", seeds)
@@ -376,7 +388,7 @@ class Spoiled(Growth):
 @pytest.mark.parametrize(
     "keys",
     [
-        {"treatment": {"rate": 2}, "outcome": "wealth", "seeds": "auto"},
+        {"treatment": {"rate": 2}, "outcome": "wealth", "seeds": "auto", "max_seeds": 20},
         {"factors": {"scheduler": ["synchronous", "shuffled"]}, "seeds": 3},
     ],
 )

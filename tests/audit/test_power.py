@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 from benchmarks import planted_truth
+from pomg.audit.stats.findings import Finding
 from pomg.audit.stats.sequential import looks_up_to, next_seeds
 from tests.audit.tables import ablated, audited, bell, one_design, planted
 
@@ -103,7 +104,10 @@ def test_an_ablation_plays_on_where_a_contrast_is_undecided():
     analysis = ablated(planted((0, 0, 0.3, 0, 0, 0)), reference={"feed": "sample"})
     assert next_seeds([analysis], [20] * 6, (20, 40)) == [20, 40, 40, 20, 20, 20]
     assert next_seeds([analysis], [40] * 6, (20, 40)) == [40] * 6
-    assert next_seeds([analysis.doubted(withheld="No.")], [20] * 6, (20, 40)) == [20] * 6
+    assert (
+        next_seeds([analysis.with_findings([Finding("no", "withheld", "No.")])], [20] * 6, (20, 40))
+        == [20] * 6
+    )
 
 
 def test_effects_at_the_margin_stay_undecided_through_every_look():
@@ -136,7 +140,9 @@ def test_equal_digests_are_the_headline():
 
 
 def test_a_withheld_verdict_leaves_no_verdict_anywhere():
-    analysis = audited(planted()).doubted(["Odd.", "Odd."], "Most runs failed. Mend them.")
+    odd = Finding("odd", "warning", "Odd.")
+    failed = Finding("failed", "withheld", "Most runs failed. Mend them.")
+    analysis = audited(planted()).with_findings([odd, odd, failed])
     data = analysis.to_json()
     assert data["sentence"] == "The verdict is withheld. Most runs failed. Mend them."
     assert data["verdict"] == data["sensitivity"] == data["typical"]["verdict"] == "withheld"
@@ -145,12 +151,11 @@ def test_a_withheld_verdict_leaves_no_verdict_anywhere():
     assert data["effects"][0]["estimate"] == audited(planted()).effects[0].estimate
 
 
-@pytest.mark.parametrize(("lost", "warned"), [(1, False), (15, True), (120, True)])
-def test_missing_outcomes_that_differ_by_arm_are_a_warning(lost, warned):
+@pytest.mark.parametrize(("lost", "withheld"), [(1, False), (15, True), (120, True)])
+def test_missing_outcomes_that_differ_by_arm_withhold_the_verdict(lost, withheld):
     table = with_digests(planted())
     table.loc[table.index[table.arm == "treated"][:lost], ["y", "digest"]] = [np.nan, ""]
-    said = " ".join(audited(table).warnings)
-    assert (f"{lost} of 120 runs with arm = treated" in said) == warned
+    assert (f"{lost} of 120 runs with arm = treated" in audited(table).withheld) == withheld
 
 
 def test_categorical_columns_are_like_any_other():

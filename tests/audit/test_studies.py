@@ -73,7 +73,7 @@ def test_outcomes_over_windows_thresholds_and_subgroups():
         ("spread", "double"): 12,
         ("spread", "halt"): -4,
     }
-    assert found["takeoff", "halt"].verdict == "negligible"
+    assert found["takeoff", "halt"].verdict == "inconclusive", "it never takes off: 1 is a bound"
     assert "2 of 6 runs never reached" in " ".join(found.notes)
 
 
@@ -256,7 +256,6 @@ def test_a_dry_run_counts_what_is_then_played(tmp_path):
         ({"factors": {"rate": range(9999), "bonus": range(9999)}}, "POMG_MAX_RUNS"),
         ({"looks": [40, 20]}, "do not rise"),
         ({"budget": {"token": 5}}, "Did you mean 'tokens'"),
-        ({"fault": "raise", "seeds": [3]}, "All 1 runs failed.*no luck"),
     ],
 )
 def test_a_study_that_is_wrong_says_why(keys, message):

@@ -93,10 +93,30 @@ def test_arms_get_panels_and_failed_runs_are_counted():
     assert found.table["runs"].tolist() == [2, 1, 2] * 2
 
 
-def test_a_model_that_ignores_its_seed_is_named():
-    with pytest.warns(PomgWarning, match="another result when it was played again"):
-        found = pomg.sweep(lambda seed, x=0: x + random.random(), {"x": [1, 2]}, seeds=2, **HERE)
-    assert "played again" in found.warnings[0]
+@pytest.mark.parametrize(
+    ("model", "cause"),
+    [
+        (lambda seed, x=0: x + random.random(), "another result when it was played again"),
+        (lambda seed, x=0: x / 0, "runs failed. The first: ZeroDivisionError"),
+    ],
+)
+def test_a_sweep_whose_checks_fail_is_withheld(tmp_path, model, cause):
+    found = pomg.sweep(model, {"x": [1, 2]}, seeds=5, out=tmp_path, **HERE)
+    assert cause in found.withheld
+    assert str(found).startswith("The sweep is withheld.")
+    assert [path.name for path in tmp_path.glob("[!.]*.[cp]*")] == ["runs.csv"]
+    for ask in (found.plot, lambda: found.table, lambda: found.boundaries):
+        with pytest.raises(PomgError, match="withheld"):
+            ask()
+
+
+def test_the_legend_gives_the_place_of_the_boundary():
+    def line(seed, x=0):
+        return 10 * x + (-1) ** seed
+
+    found = pomg.sweep(line, {"x": [1, 2]}, boundary=12.5, seeds=2, **HERE)
+    texts = [text.get_text() for text in found.plot().legends[0].get_texts()]
+    assert texts[1] == "x = 1.25, where mean value crosses 12.5"
 
 
 def test_watts_window_from_one_command_which_resumes(tmp_path, capsys):

@@ -9,10 +9,11 @@ from scipy import stats
 
 from pomg.audit.calibration.fitting import Fitted, Fitter
 from pomg.audit.running.checks import Checked
-from pomg.audit.running.doubts import doubted
-from pomg.audit.running.tables import Table, default_margin, judge, tabulate
-from pomg.audit.stats.analysis import Analysis
-from pomg.audit.stats.notes import is_advice
+from pomg.audit.running.diagnostics import diagnosed
+from pomg.audit.running.tables import Table, judge, tabulate
+from pomg.audit.stats.analysis import SCALES
+from pomg.audit.stats.findings import Finding
+from pomg.audit.stats.result import Analysis
 from pomg.audit.stats.typical import Typical
 from pomg.audit.stats.verdict import Effect, sensitivity_of, status_of, verdict_of
 from pomg.kernel.fast import Array
@@ -24,6 +25,9 @@ _NOTE = (
     "Each design was played at {draws} draws from its own posterior, on the same {seeds} seeds. An "
     "interval allows both for chance in the runs and for what the data leave open about the "
     "parameters, which more seeds would not lessen."
+)
+_MORE_DATA = Finding(
+    "more-data", "advice", "Report the intervals, or fit the model to more data to narrow them."
 )
 
 
@@ -47,17 +51,17 @@ def audit_fitted(fitter: Fitter, fits: Sequence[Fitted], checked: Checked) -> li
     # By outcome: draw, design, arm and seed.
     shape = DRAWS, len(fits), len(plan.arms), len(seeds)
     values = {name: every.runs[name].to_numpy(float).reshape(shape) for name in every.outcomes}
-    margins = {n: m or default_margin(every, n, plan.names) for n, m in every.margins.items()}
+    note = Finding("posterior-draws", "note", _NOTE.format(draws=DRAWS, seeds=len(seeds)))
     analyses = []
-    for found in judge(plan, _over_draws(tables[0], every, values), margins):
-        outcome = values[found.outcome]
+    for found in judge(plan, _over_draws(tables[0], every, values)):
+        outcome = SCALES[found.scale](values[found.outcome])
         effects = outcome[:, :, list(plan.arms).index(found.treated)] - outcome[:, :, 0]
-        notes = [note for note in found.notes if not is_advice(note)]
-        notes.append(_NOTE.format(draws=DRAWS, seeds=len(seeds)))
-        if not every.margins[found.outcome]:
-            notes.append(f"No margin was given, so it is {found.margin:g}. Give yours as `margin`.")
-        analyses.append(replace(_widened(found, effects, plan.reference), notes=notes))
-    return doubted(plan, every, checked, analyses)
+        if not found.withheld:
+            found = _widened(found, effects, plan.reference)
+        kept = [finding for finding in found.findings if finding.code != "more-seeds"]
+        advice = [_MORE_DATA] if found.verdict == "inconclusive" else []
+        analyses.append(replace(found, findings=[]).with_findings([*kept, note, *advice]))
+    return diagnosed(plan, every, checked, analyses)
 
 
 def _over_draws(first: Table, every: Table, values: dict[str, Array]) -> Table:
@@ -110,4 +114,5 @@ def _wider(effect: Effect, values: Array, analysis: Analysis, family: int) -> Ef
     )
     low = effect.estimate - float(np.hypot(effect.estimate - effect.low, below))
     high = effect.estimate + float(np.hypot(effect.high - effect.estimate, above))
-    return replace(effect, low=low, high=high, status=status_of((low, high), analysis.margin or 0))
+    status = "undecided" if effect.censored else status_of((low, high), analysis.margin or 0)
+    return replace(effect, low=low, high=high, status=status)

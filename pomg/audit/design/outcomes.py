@@ -68,7 +68,8 @@ class Outcome(Component):
             of the whole run; `peak_round` is the first round in which it is highest.
         window: The first and last round. For a column, the mean over them counts.
         above: Count the first round in which the value is at or above this; `below` likewise.
-        margin: The smallest effect that matters.
+        margin: The smallest effect that matters, on the outcome's scale.
+        scale: With "log", effects are ratios. "log1p", of 1 + the value, allows for zeros.
         function: Takes the finished run, with its `measures` and its state, and gives a number.
     """
 
@@ -81,10 +82,11 @@ class Outcome(Component):
     below: float | None = None
     margin: Positive | None = None
     function: Callable[[Any], Any] | None = None
+    scale: Literal["linear", "log", "log1p"] = "linear"
 
     def __init__(self, *values: Any, **named: Any) -> None:
         # A mean that is asked for is taken, though the default stands for the final value.
-        if "statistic" in named and named.keys() <= {"measure", "statistic", "margin"}:
+        if "statistic" in named and named.keys() <= {"measure", "statistic", "margin", "scale"}:
             named["window"] = (0, None)
         super().__init__(*values, **named)
 
@@ -118,7 +120,9 @@ class Outcome(Component):
                 "Make it two outcomes.",
             )
         if self.function and (self.measure or self.column or self.timed or self._span):
-            raise PomgError("A function is the whole outcome.", "Give only a margin beside it.")
+            raise PomgError(
+                "A function is the whole outcome.", "Give only a margin and a scale beside it."
+            )
 
     @property
     def summary(self) -> Summary | None:
@@ -127,6 +131,11 @@ class Outcome(Component):
     @property
     def timed(self) -> bool:
         return self.above is not None or self.below is not None
+
+    @property
+    def final(self) -> bool:
+        """Whether it is the value after the last round, whichever round that is."""
+        return not (self.function or self.timed or self._span)
 
     @property
     def _over_rounds(self) -> str:

@@ -77,6 +77,7 @@ class Plan:
         self.cells = [self.cell(design) for design in self.designs]
         self.reference = self._reference()
         self._check_outcomes()
+        self._check_events()
 
     def cell(self, design: Design, more: Sequence[Change] = ()) -> dict[str, Variant]:
         """The variant of each arm of a design."""
@@ -209,6 +210,24 @@ class Plan:
                         f"The window of {name!r} ends in round {outcome.window[1]}, "
                         f"but a run has {rounds}.",
                         "Move the window, or raise `rounds`.",
+                    )
+
+    def _check_events(self) -> None:
+        """Refuse a treatment whose only event is due after the last round."""
+        for cell in self.cells if isinstance(self.base, Scenario) else ():
+            control = cell[CONTROL].env
+            for arm, variant in cell.items():
+                rounds, events = variant.env.rounds, variant.env.events
+                late = [e.round for e in events if e.round > rounds and e not in control.events]
+                timely = [event for event in events if event.round <= rounds]
+                if not late or timely != [e for e in control.events if e.round <= rounds]:
+                    continue
+                table = ("treatments", arm) if self.study.treatments else ("treatment",)
+                with self.study.at(*table, "events"):
+                    raise PomgError(
+                        f"With {variant.title}, the change is planned for round {late[0]}, but a "
+                        f"run has {rounds} rounds, so it would never happen.",
+                        "Plan it for an earlier round, or raise `rounds`.",
                     )
 
     def shortened(self, text: str) -> str:

@@ -13,6 +13,10 @@ class Unplayable(PomgError):
     """A run that cannot start as it is set up. It stops the study; other errors fail a run."""
 
 
+class TooMuchWork(Exception):
+    """A run was stopped, as it passed the work that was allowed for it."""
+
+
 @dataclass(frozen=True)
 class Ask:
     """What is wanted of a run. A player passes over what it has no use for, except `summaries`."""
@@ -22,6 +26,8 @@ class Ask:
     watched: bool = False  # count attention and activity
     batch: bool = True  # whether shortcuts for speed are allowed
     plain_turns: int = 0  # test those shortcuts against about so many single turns
+    most_work: int | None = None  # raise `TooMuchWork` past this many agents, summed over rounds
+    past_done: bool = False  # play every round, even after the scenario has ended the run
 
 
 @dataclass
@@ -35,6 +41,7 @@ class Played:
         facts: Plain data, each optional. `drew`: false if chance played no part. `agents`,
             `decisions`, `invalid`: counts. `failures`: counts by reason. `warnings`: sentences to
             stand beside the verdict. `departs`: the round in which a shortcut changed the run.
+            `calls`: each call that reaches the agents, as [place, code, what was done with it].
     """
 
     rows: Sequence[Mapping[str, float]]
@@ -105,6 +112,10 @@ class Player(ABC):
 
     def explain(self, key: str) -> str:
         """What the value of a setting means, in a sentence for a reader of the report."""
+        return ""
+
+    def overview(self) -> str:
+        """What a study could name, and a study to start from. Empty if a bare audit will do."""
         return ""
 
     def describe(self) -> str:

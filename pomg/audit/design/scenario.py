@@ -69,14 +69,18 @@ class Scenario(Player):
     def play(self, seed: int, ask: Ask) -> Played:
         summaries, attention = Summaries(ask.summaries), Attention(_per_agent(self.env))
         watchers = [*([summaries] if ask.summaries else []), *([attention] if ask.watched else [])]
+        census = Census(ask.most_work)
         try:
-            sim = Sim(self.env, seed, [*watchers, census := Census()], strict=True)
+            sim = Sim(self.env, seed, [*watchers, census], strict=True)
         except Unsound:
             raise
         except PomgError as error:
             raise Unplayable(error.cause, error.remedy) from None
         departs = _departure(sim, ask) if ask.plain_turns and ask.batch else None
         sim.play(None if ask.rounds is None else ask.rounds - sim.completed, batch=ask.batch)
+        while ask.past_done and sim.completed < sim.env.rounds:
+            sim.ended = False
+            sim.play(1, batch=ask.batch)
         rows, activations = sim.history, sim.state.activations
         if ask.summaries:
             rows = [ours | theirs for ours, theirs in zip(summaries.rows, rows, strict=True)]

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
+from pomg.audit.design.observed import check_key
 from pomg.audit.design.outcomes import Outcome
 from pomg.audit.design.studyfile import read
 from pomg.audit.stats.sequential import MAX_SEEDS
@@ -32,6 +33,8 @@ _NEWER: dict[str, type] = {"observed": Mapping, "fit": Mapping, "checks": bool}
 
 
 def _seeds(given: Any) -> Any:
+    if given is None:
+        return None
     if isinstance(given, str) and given.strip().lower() == AUTO:
         return AUTO
     if isinstance(given, int) and not isinstance(given, bool) and given > 0:
@@ -59,7 +62,7 @@ class Spec(Component):
     outcome: Annotated[tuple[str, ...], OneOrMany] = ()
     outcomes: dict[str, Any] = {}
     margin: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
-    seeds: Annotated[Any, BeforeValidator(_seeds)] = 20
+    seeds: Annotated[Any, BeforeValidator(_seeds)] = None
     looks: Annotated[tuple[PositiveCount, ...], OneOrMany] = ()
     level: Annotated[float, Field(gt=0, lt=1)] = 0.95
     joint: bool = False
@@ -129,7 +132,7 @@ class Spec(Component):
                 raise PomgError("The looks do not rise.", "Write them like [20, 40, 80, 160].")
             if self.looks and isinstance(self.seeds, tuple) and self.looks[-1] > len(self.seeds):
                 raise PomgError("A look needs more seeds than are listed.", "Leave out `seeds`.")
-            if self.looks and self.auto:
+            if self.looks and self.seeds == AUTO:
                 raise PomgError('With seeds = "auto", pomg plans the looks.', "Leave out one.")
         with self.at("indices"):
             if self.indices and not self.sample:
@@ -137,6 +140,9 @@ class Spec(Component):
         for unit in self.budget.keys() - {"calls", "tokens", "money"}:
             with self.at("budget", unit):
                 raise unknown("unit of a budget", unit, ("calls", "tokens", "money"))
+        for key, value in self.observed.items():
+            with self.at("observed", key):
+                check_key(key, value)
         self.named_outcomes()
 
     @property
@@ -156,7 +162,8 @@ class Spec(Component):
 
     @property
     def auto(self) -> bool:
-        return self.seeds == AUTO
+        """Whether pomg plans the seeds, as it does for a study that names none."""
+        return self.seeds == AUTO or (self.seeds is None and not self.looks)
 
     @property
     def all_seeds(self) -> list[int]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pomg.audit.design.outcomes import Summary
+from pomg.audit.design.player import TooMuchWork
 from pomg.kernel.fast import Array
 from pomg.kernel.loop.observation import Turn
 from pomg.kernel.loop.sim import Sim
@@ -35,13 +36,17 @@ class Summaries(Watcher):
 
 
 class Census(Watcher):
-    """How many agents are present after each round."""
+    """How many agents are present after each round. It stops a run whose sum passes `most`."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int | None = None) -> None:
         self.present: list[int] = []
+        self._left = math.inf if most is None else most
 
     def after_round(self, sim: Sim) -> None:
         self.present.append(sim.state.size() - sim.state.departed)
+        self._left -= self.present[-1]
+        if self._left < 0:
+            raise TooMuchWork
 
 
 class Attention(Watcher):

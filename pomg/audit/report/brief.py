@@ -1,6 +1,6 @@
 """The report's first screen: what was changed, what was measured, and what each design means."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ from pomg.audit.design.player import Player
 from pomg.audit.design.scenario import Scenario
 from pomg.audit.design.spec import CONTROL
 from pomg.audit.running.tables import Table
-from pomg.audit.stats.verdict import count
+from pomg.audit.stats.result import Analysis
+from pomg.audit.stats.verdict import amount, count
 from pomg.kernel.config.component import Component, code_of, settings
 from pomg.kernel.config.spec import label
 
@@ -28,11 +29,17 @@ _ROLES = {
 }
 
 
-def brief(
-    plan: Plan, table: Table, margins: Mapping[str, float | None]
-) -> list[tuple[str, list[str]]]:
+def margin_of(outcome: str, analyses: Sequence[Analysis]) -> str:
+    """An outcome's margin as text. One that was not stated can differ by treatment."""
+    own = [analysis for analysis in analyses if analysis.outcome == outcome]
+    margins = " or ".join(dict.fromkeys(amount(analysis.margin or 0) for analysis in own))
+    return margins if own[0].scale == "linear" else f"{margins} in {own[0].quantity}"
+
+
+def brief(plan: Plan, table: Table, analyses: Sequence[Analysis]) -> list[tuple[str, list[str]]]:
     measured = (
-        f"{_named(name, str(outcome))}. A difference counts if it is over {margins[name]:g}."
+        f"{_named(name, str(outcome))}. A difference counts if it is over "
+        f"{margin_of(name, analyses)}."
         for name, (outcome, _) in table.outcomes.items()
     )
     parts = [

@@ -1,7 +1,7 @@
 """The report's figures. Each takes what it shows and a width in inches."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -24,9 +24,9 @@ from pomg.audit.report.canvas import (
     tidy,
     wrap,
 )
-from pomg.audit.stats.analysis import Analysis
 from pomg.audit.stats.cells import Design, label, spoken
-from pomg.audit.stats.verdict import Effect, number, written
+from pomg.audit.stats.result import Analysis
+from pomg.audit.stats.verdict import Effect, amount, number, written
 
 MOST_ROWS = 48
 MOST_PANELS = 12
@@ -41,11 +41,15 @@ MARKS: dict[str | None, dict[str, Any]] = {
     "undecided": {"marker": "o", "color": COLORS["undecided"], "markerfacecolor": COLORS["paper"]},
     None: {"marker": "o", "color": COLORS["accent"]},
 }
-MEANINGS = {
-    "positive": "above the margin",
-    "negative": "below the margin",
+EFFECTS = {
+    "positive": "raises by more than the margin",
+    "negative": "lowers by more than the margin",
     "negligible": "within the margin",
     "undecided": "undecided",
+}
+CONTRASTS = EFFECTS | {
+    "positive": "higher by more than the margin",
+    "negative": "lower by more than the margin",
 }
 
 
@@ -90,22 +94,30 @@ def _draw_effects(
             axes.plot(*points, linestyle="none", markersize=size, **mark)
 
 
-def _key(effects: Sequence[Effect], margin: float | None) -> list[Any]:
+def _key(effects: Sequence[Effect], margin: float | None, meanings: Mapping[str, str]) -> list[Any]:
     found = {effect.status for effect in effects}
-    marks = [Line2D([], [], label=text, **MARKS[s]) for s, text in MEANINGS.items() if s in found]
-    return [*marks, Patch(color=COLORS["band"], label=f"margin ±{margin:g}")] if margin else []
+    marks = [Line2D([], [], label=text, **MARKS[s]) for s, text in meanings.items() if s in found]
+    return (
+        [*marks, Patch(color=COLORS["band"], label=f"margin ±{amount(margin)}")] if margin else []
+    )
 
 
 def _footer(entries: int, width: float) -> tuple[int, float]:
-    columns = 2 if width == NARROW else 5
+    columns = 1 if width == NARROW else 3
     return columns, 0.2 * math.ceil(entries / columns) + (0.05 if entries else 0)
 
 
-def forest(effects: Sequence[Effect], margin: float | None, what: str, width: float) -> Figure:
+def forest(
+    effects: Sequence[Effect],
+    margin: float | None,
+    what: str,
+    width: float,
+    meanings: Mapping[str, str] = EFFECTS,
+) -> Figure:
     """Each design's estimate and interval, against the band of effects too small to matter."""
     effects = [effects[index] for index in extremes(effects, MOST_ROWS)]
     labels, groups = _grouped([effect.design for effect in effects])
-    key = _key(effects, margin)
+    key = _key(effects, margin, meanings)
     columns, footer = _footer(len(key), width)
     texts = [text[: 1 if width == NARROW else 2] for text in written(effects)]
     remarks = ["  ".join(text).replace("-", "−") for text in texts]
@@ -217,7 +229,7 @@ def distributions(analysis: Analysis, width: float) -> Figure:
     ]
     arms = _arm_styles(analysis)
     footer = 0.25 if len(arms) > 1 else 0
-    rows = Rows(labels, flags, analysis.outcome, width, groups=groups, row=0.34, footer=footer)
+    rows = Rows(labels, flags, analysis.quantity, width, groups=groups, row=0.34, footer=footer)
     rows.guide()
     key = []
     for offset, (arm, name, style) in zip((-0.07, 0.07) if footer else (0,), arms, strict=True):

@@ -27,7 +27,10 @@ def odd(plan: Plan, table: Table) -> Section:
     if not isinstance(player, Scenario):
         rows = [(name, label(value)[:300]) for name, value in player.settings.items()]
         frame = pd.DataFrame(rows, columns=["setting", "value"])
-        return Section("Model description", player.describe(), _shortened(plan, frame))
+        calls = (tuple(call) for facts in table.facts for call in facts.get("calls", ()))
+        listed = pd.DataFrame(list(dict.fromkeys(calls)), columns=["place", "call", "order"])
+        inner = [Section("Calls that reach the agents", table=listed)] if len(listed) else []
+        return Section("Model description", player.describe(), _shortened(plan, frame), parts=inner)
     env = player.env
     sizes = sorted({facts["agents"] for facts in table.facts if facts})
     agents = " to ".join(dict.fromkeys(f"{n:,}" for n in sizes[:1] + sizes[-1:])) or "The"

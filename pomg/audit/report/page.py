@@ -16,9 +16,9 @@ import pandas as pd
 from markupsafe import Markup
 
 from pomg.audit.context import Context
+from pomg.audit.report.blocks import Block, blocks_of, from_section
 from pomg.audit.report.canvas import COLORS, NARROW, WIDE, inline, render, styled
-from pomg.audit.report.findings import Block, findings, from_section
-from pomg.audit.stats.analysis import Analysis
+from pomg.audit.stats.result import Analysis
 from pomg.audit.stats.verdict import count, number
 from pomg.io import replacing, write_table
 
@@ -51,7 +51,7 @@ class Report:
         # Pictures and bare tags, since notebook viewers drop style sheets and inline SVG.
         shown = []
         for analysis in self.analyses:
-            block = next(findings(analysis, None))
+            block = next(blocks_of(analysis, None))
             with styled("notebook"):
                 picture = base64.b64encode(render(block.figures[0](WIDE), "svg")).decode()
             shown.append((analysis, block, picture))
@@ -74,7 +74,7 @@ class Report:
 
     def _page(self, folder: Path | None) -> str:
         several = len(self.analyses) > 1
-        chapters = [list(findings(a, self.context.trajectories)) for a in self.analyses]
+        chapters = [list(blocks_of(a, self.context.trajectories)) for a in self.analyses]
         sections = self._sections()
         firsts = [*(section.first for section in self.context.sections), False]
         names: dict[Block, str] = {}
@@ -161,6 +161,19 @@ def _breakable(text: str) -> Markup:
     return Markup("<wbr>").join(re.split(r"(?<=[_/:,=])(?=\S)|(?<=[a-z])(?=[A-Z])", text))
 
 
+def _prose(text: str) -> Markup:
+    """Text, escaped, with what stands between backticks set as code."""
+    parts = re.split(r"`([^`\n]+)`", text)
+    marked = (Markup("<code>%s</code>") % part if at % 2 else part for at, part in enumerate(parts))
+    return Markup().join(marked)
+
+
+def _rest(analysis: Analysis) -> list[str]:
+    """The notes that do not stand in the verdict's own box."""
+    boxed = {analysis.next_step, *(f.text for f in analysis.findings if f.code == "unseen")}
+    return [note for note in analysis.notes if note not in boxed]
+
+
 @cache
 def _template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
@@ -171,4 +184,5 @@ def _template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"shown": _shown, "count": count, "breakable": _breakable}
+    environment.filters |= {"prose": _prose, "rest": _rest}
     return environment.get_template(name)

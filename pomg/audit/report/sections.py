@@ -13,12 +13,13 @@ from pomg.audit.context import Section, bands
 from pomg.audit.design.factors import problem, salib
 from pomg.audit.design.plan import Plan
 from pomg.audit.design.spec import CONTROL
+from pomg.audit.report.brief import margin_of
 from pomg.audit.report.figures import MOST_PANELS, extremes
 from pomg.audit.running.controls import activity
 from pomg.audit.running.looks import Look
 from pomg.audit.running.runner import Runner
 from pomg.audit.running.tables import Table
-from pomg.audit.stats.analysis import Analysis
+from pomg.audit.stats.result import Analysis
 from pomg.audit.stats.verdict import count
 from pomg.kernel.config.component import settings
 from pomg.kernel.config.spec import label
@@ -54,9 +55,7 @@ def trajectories(plan: Plan, runner: Runner, look: Look) -> pd.DataFrame | None:
     return bands(pd.DataFrame(rows), list(series), [*plan.names, "arm"]) if rows else None
 
 
-def setup(
-    plan: Plan, table: Table, margins: Mapping[str, float | None], counts: Sequence[int]
-) -> Section:
+def setup(plan: Plan, table: Table, analyses: Sequence[Analysis], counts: Sequence[int]) -> Section:
     """What was varied, treated and measured."""
     rows = []
     for factor in plan.factors:
@@ -66,7 +65,7 @@ def setup(
         listed = "; ".join(f"{key} = {label(value)}" for key, value in changes.items())
         rows += [("treatment", arm, listed or "no change")] if arm != CONTROL else []
     for name, (outcome, _) in table.outcomes.items():
-        rows.append(("outcome", name, f"{outcome}; margin {margins[name]:g}"))
+        rows.append(("outcome", name, f"{outcome}; margin {margin_of(name, analyses)}"))
     seeds = max(counts)
     how = "a Sobol sample" if plan.study.sample else "the full cross"
     text = f"{count(len(plan.designs), 'design')} ({how}), {count(len(plan.arms), 'arm')} and "

@@ -17,10 +17,13 @@ import pandas as pd
 from pomg.audit.context import Section
 from pomg.audit.design.loaded import HELD
 from pomg.audit.design.player import Ask, Player
+from pomg.audit.design.scenario import Scenario
 from pomg.audit.design.variant import Variant
+from pomg.audit.running.lint import lint
 from pomg.audit.running.play import Job, Run, play
 from pomg.audit.running.runner import Runner
 from pomg.audit.running.workers import Lost
+from pomg.audit.stats.findings import Finding, Severity, texts
 from pomg.audit.stats.verdict import count
 from pomg.io.fingerprint import is_shipped
 from pomg.kernel.config import names
@@ -28,6 +31,7 @@ from pomg.kernel.config import names
 PLAIN_TURNS, ALL_PLAIN_TURNS = 20_000, 300_000  # for one variant, and for all together
 FEW_ROUNDS, FEW_TURNS = 5, 300  # of a repeat, and plain, where all the code is pomg's own
 HERE_SECONDS = 120  # about the most that this process plays
+MOST_SLIPS = 5
 _TRIED = (2, 6, 20)  # seeds, where the first fail
 
 _TEXT = """\
@@ -44,17 +48,28 @@ _GLOBALS = "If it draws from `random` or `np.random`, as networkx does, set seed
 
 @dataclass
 class Checked:
-    """`failures` withhold the verdict; each gives its cause and a remedy."""
+    """What the checks found, and a row for each in the report's table."""
 
-    failures: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     rows: list[tuple[str, str, str]] = field(default_factory=list)
     facts: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # of repeats, by variant
 
+    def tell(self, code: str, severity: Severity, text: str) -> None:
+        self.findings.append(Finding(code, severity, text))
+
     def add(self, check: str, found: str, failure: str = "") -> None:
+        """Add a row. A `failure` gives its cause and a remedy, and withholds the verdict."""
         self.rows.append((check, "failed" if failure else "passed", found))
-        self.failures += [failure] if failure else []
+        if failure:
+            self.tell(check.replace(" ", "-"), "withheld", failure)
+
+    @property
+    def failures(self) -> list[str]:
+        return texts(self.findings, "withheld")
+
+    @property
+    def warnings(self) -> list[str]:
+        return texts(self.findings, "warning")
 
     @property
     def section(self) -> Section:
@@ -84,7 +99,8 @@ def check(runner: Runner) -> Checked:
     """Play and check the sample. Call it before any other run: it decides which are reused."""
     found = Checked()
     if not runner.plan.study.checks:
-        found.warnings.append("The checks were turned off, so no run is known to be repeatable.")
+        text = "The checks were turned off, so no run is known to be repeatable."
+        found.tell("unchecked", "warning", text)
         return found
     trials, lost = _trials(runner)
     departed = [(t.variant, r) for t in trials for r in t.again if "departs" in r.facts]
@@ -93,13 +109,14 @@ def check(runner: Runner) -> Checked:
         runner.start_over()
         trials, lost = _trials(runner)
     if any((t.variant.key, a.seed) in runner.kept for t in trials for a, _ in t.differing):
-        found.notes.append("A saved run came out otherwise now, so none of them was reused.")
+        text = "A saved run came out otherwise now, so none of them was reused."
+        found.tell("not-reused", "note", text)
         runner.grounds.distrust()
         runner.start_over()
         trials, lost = _trials(runner)
     found.facts = {t.variant.key: [run.facts for run in t.again if not run.error] for t in trials}
     if lost:
-        found.warnings.append(f"The checks could not be finished with {lost[0]}")
+        found.tell("unchecked", "warning", f"The checks could not be finished with {lost[0]}")
     if trials:
         _chance(found, trials, runner.plan.base.keyed)
         _repeat(found, trials, runner.plan.base)
@@ -107,7 +124,19 @@ def check(runner: Runner) -> Checked:
             _plain(found, runner, trials, departed)
         if not runner.inline and not found.failures:
             _here(found, runner, trials)
+        _lint(found, trials)
     return found
+
+
+def _lint(found: Checked, trials: Sequence[_Trial]) -> None:
+    """Read the source of the user's own scenarios, beside what their first runs did."""
+    slips = dict.fromkeys(
+        slip
+        for trial in trials
+        if isinstance(trial.variant.player, Scenario) and not is_shipped(trial.variant.code)
+        for slip in lint(trial.variant.env, [run.facts for run in trial.first])
+    )
+    found.findings += sorted(slips, key=lambda slip: slip.severity != "withheld")[:MOST_SLIPS]
 
 
 def _trials(runner: Runner) -> tuple[list[_Trial], list[str]]:
@@ -190,17 +219,22 @@ def _chance(found: Checked, trials: Sequence[_Trial], keyed: bool) -> None:
             elif later and times > 1:
                 failures.append(f"{said} again and again, and gets the same numbers. {remedy}")
             elif call in other and own:
-                found.warnings.append(
+                found.tell(
+                    "fixed-draw",
+                    "warning",
                     f"The code calls {name}({seed:.40}) on every seed. What it draws is the same "
-                    "in all runs, so the verdict holds for that one draw only."
+                    "in all runs, so the verdict holds for that one draw only.",
                 )
     failure = next(filter(None, failures), "")
     if frozen and not keyed and not failure:
-        found.warnings.append(
+        found.tell(
+            "no-chance",
+            "warning",
             "Different seeds gave identical runs. Unless the model has no chance in it, it ignores "
-            "its seed, and the intervals are too narrow."
+            "its seed, and the intervals are too narrow.",
         )
-    found.add("chance", "a generator that ignores the seed" if failure else "no stray", failure)
+    seen = "a generator ignores the seed" if failure else "all of it follows the seed"
+    found.add("chance", seen, failure)
 
 
 def _repeat(found: Checked, trials: Sequence[_Trial], player: Player) -> None:
@@ -214,7 +248,7 @@ def _repeat(found: Checked, trials: Sequence[_Trial], player: Player) -> None:
             f"With {variant.title}, seed {first.seed} gave another result when it was played again "
             f"({_difference(first, again)}). {remedy}"
         )
-        found.failures.append(failure)
+        found.tell("repeat", "withheld", failure)
     equal = f"{total - len(wrong):,} of {count(total, 'run')} equal the first"
     found.rows.append(("repeat", "failed" if wrong else "passed", equal))
 
@@ -237,7 +271,8 @@ def _plain(
         found.add("plain turns", "they differ", f"{cause} Run the study again, without a replay.")
     else:
         found.rows.append(("plain turns", "failed", "they differ, so every run is unbatched"))
-        found.warnings.append(f"{cause} The audit played unbatched, which is right but slower.")
+        text = f"{cause} The audit played unbatched, which is right but slower."
+        found.tell("plain-turns", "warning", text)
 
 
 def _here(found: Checked, runner: Runner, trials: Sequence[_Trial]) -> None:
@@ -253,7 +288,8 @@ def _here(found: Checked, runner: Runner, trials: Sequence[_Trial]) -> None:
             ask = Ask(batch=runner.batch, rounds=None if whole else max(rounds, 1))
             [run] = play(plan.variants, replace(job, ask=ask))
             if run.error:
-                found.warnings.append(f"A worker's run could not be repeated here: {run.error}")
+                text = f"A worker's run could not be repeated here: {run.error}"
+                found.tell("this-process", "warning", text)
                 break
             if _alike(first, run, whole, trial.variant):
                 same += 1
@@ -274,7 +310,9 @@ def _here(found: Checked, runner: Runner, trials: Sequence[_Trial]) -> None:
             f"than in a worker ({_difference(trial.first[-1], run)}). {causes}{remedy}"
         )
     elif causes:
-        found.warnings.append(f"{causes}The runs that were compared agree. {remedy}")
+        found.tell(
+            "this-process", "warning", f"{causes}The runs that were compared agree. {remedy}"
+        )
     if same or wrong:
         found.add("this process", f"{same:,} of {same + len(wrong):,} equal a worker's", failure)
 

@@ -14,6 +14,7 @@ from pomg.audit.running.runner import Runner, Work
 from pomg.audit.running.tables import Table, tabulate
 from pomg.audit.stats.analysis import analyze
 from pomg.audit.stats.cells import label
+from pomg.audit.stats.findings import Finding
 from pomg.audit.stats.verdict import count, number
 from pomg.kernel.config.errors import PomgError
 
@@ -41,7 +42,7 @@ Row = tuple[str, str, bool | None]  # the control, what it found, and whether it
 class Controls:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.failure = ""  # why there is no verdict, once `section` has found a reason
+        self.failure: Finding | None = None  # why there is no verdict, once `section` has run
         every = range(len(plan.designs))
         thorough = plan.study.controls == "all"
         step = 1 if thorough else math.ceil(len(every) / PLACEBO_DESIGNS)
@@ -73,14 +74,10 @@ class Controls:
             *self._against(runner, table, "relabeled agents", self.relabeled, few, few),
             *_activity(table, self.plan.names),
         ]
-        self.failure = next(
-            (
-                f"An event that changes nothing changed the results: {found}. {_MEANING[name]}"
-                for name, found, passed in rows
-                if name == "placebo" and passed is False
-            ),
-            "",
-        )
+        for name, found, passed in rows:
+            if name == "placebo" and passed is False:
+                cause = f"An event that changes nothing changed the results: {found}."
+                self.failure = Finding("placebo", "withheld", f"{cause} {_MEANING[name]}")
         alerts = {
             name: f"The control “{name}” failed: {found}. {_MEANING[name]}"
             for name, found, passed in rows
@@ -124,7 +121,8 @@ class Controls:
         settings: dict[str, Any] = {"factors": plan.names, "designs": designs, "margin": 1}
         settings |= {"treatment": "arm", "control": CONTROL}
         level = 1 - FALSE_ALARMS / len(table.outcomes)
-        for outcome in table.outcomes:
+        for outcome, (definition, _) in table.outcomes.items():
+            settings["scale"] = definition.scale
             try:
                 effects = analyze(both, outcome=outcome, level=level, **settings).effects
             except PomgError:  # the outcome has no value in these designs

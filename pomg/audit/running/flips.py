@@ -10,8 +10,8 @@ from pomg.audit.design.factors import entries, spanning
 from pomg.audit.design.plan import Plan
 from pomg.audit.running.looks import Looks
 from pomg.audit.running.runner import Work
-from pomg.audit.running.tables import headline
-from pomg.audit.stats.analysis import Analysis
+from pomg.audit.stats.findings import Finding
+from pomg.audit.stats.result import Analysis
 from pomg.kernel.config.errors import PomgError
 
 STEPS, SCANNED = 32, 5  # the finest division of the range, and the values tried first
@@ -46,7 +46,8 @@ class Flip:
         cells = (cell for at in self.scan for cell in self.cells[at])
         return ((variant, seeds) for cell in cells for variant in cell.values())
 
-    def section(self, looks: Looks, seeds: int) -> Section:
+    def section(self, looks: Looks, seeds: int) -> tuple[Section, Finding]:
+        """The table of verdicts along the setting, and a note on where they change."""
         verdicts: dict[int, dict[str, str]] = {}
         wanted = self.scan
         while wanted:
@@ -65,7 +66,8 @@ class Flip:
             "Each row is a whole audit on the same seeds, and holds at its level by itself. "
             "A verdict that changes and changes back between two rows goes unseen."
         )
-        return Section(f"Where it flips along {self.name}", "\n\n".join([*found, method]), frame)
+        title, text = f"Where it flips along {self.name}", "\n\n".join([*found, method])
+        return Section(title, text, frame), Finding("flip", "note", " ".join(found))
 
     def _verdicts(self, looks: Looks, at: int, seeds: int) -> dict[str, str]:
         what, cells = f"{self.name} = {self.values[at]}", self.cells[at]
@@ -83,7 +85,7 @@ class Flip:
 def _verdict(analysis: Analysis) -> str:
     """With its direction: an effect that holds upward and then downward has flipped."""
     if analysis.verdict != "holds":
-        return str(headline(analysis))
+        return str(analysis.headline)
     return f"holds, {analysis.effects[0].status}"
 
 

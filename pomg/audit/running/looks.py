@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from pomg.audit.design.variant import Variant
 from pomg.audit.running.checks import Checked
-from pomg.audit.running.doubts import doubted
+from pomg.audit.running.cost import Cost
+from pomg.audit.running.diagnostics import diagnosed
 from pomg.audit.running.runner import Runner
-from pomg.audit.running.tables import Table, default_margin, headline, judge, tabulate
-from pomg.audit.stats.analysis import Analysis
-from pomg.audit.stats.sequential import looks_up_to, next_seeds
+from pomg.audit.running.tables import Table, judge, tabulate
+from pomg.audit.stats.result import Analysis
+from pomg.audit.stats.sequential import MODEL_LOOK, looks_up_to, next_seeds
 from pomg.llm import BudgetSpent
 
 Cells = Sequence[Mapping[str, Variant]]
@@ -27,19 +28,28 @@ class Look:
 
 
 class Looks:
-    def __init__(self, runner: Runner, checked: Checked) -> None:
+    """Plays and judges a study's looks. `planned` are the seeds of each."""
+
+    def __init__(self, runner: Runner, checked: Checked, cost: Cost) -> None:
         self.runner, self.checked, self.study = runner, checked, runner.plan.study
-        most = len(runner.plan.seeds)
-        self.planned = looks_up_to(most) if self.study.auto else self.study.looks or (most,)
-        self.margins: dict[str, float | None] = {}  # fixed at the first look
+        self.planned = self._plan(cost)
+
+    def _plan(self, cost: Cost) -> tuple[int, ...]:
+        most, folder = len(self.runner.plan.seeds), self.runner.folder
+        if not self.study.auto:
+            return self.study.looks or (most,)
+        if not self.runner.replay:
+            folder.remember("first look", [cost.first_look])
+        if first := folder.recall("first look"):
+            return looks_up_to(most, first[0])
+        # The folders of earlier releases began with 20 seeds, and went on only if told to.
+        return looks_up_to(most, MODEL_LOOK) if self.study.seeds else (MODEL_LOOK,)
 
     def take(self, cells: Cells, counts: Sequence[int], what: str = "Runs") -> Look:
         plan = self.runner.plan
         table = tabulate(self.runner, plan.designs, cells, plan.seeds, what, counts, judged=True)
-        for name, margin in table.margins.items():
-            self.margins.setdefault(name, margin or default_margin(table, name, plan.names))
-        analyses = judge(plan, table, self.margins, len(self.planned))
-        return Look(table, doubted(plan, table, self.checked, analyses), list(counts))
+        analyses = judge(plan, table, len(self.planned))
+        return Look(table, diagnosed(plan, table, self.checked, analyses), list(counts))
 
     def first(self, cells: Cells, what: str = "Runs") -> Look:
         return self.take(cells, [self.planned[0]] * len(cells), what)
@@ -63,7 +73,7 @@ class Looks:
         if self.study.auto:
             return next_seeds(look.analyses, look.counts, self.planned)
         later = [seeds for seeds in self.planned if seeds > look.counts[0]]
-        undecided = any(headline(analysis) == "inconclusive" for analysis in look.analyses)
+        undecided = any(analysis.headline == "inconclusive" for analysis in look.analyses)
         return [later[0]] * len(look.counts) if later and undecided else look.counts
 
     def _too_long(self, look: Look, counts: Sequence[int]) -> bool:

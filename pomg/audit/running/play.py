@@ -10,11 +10,12 @@ from typing import Any
 
 from pomg.audit.design.loaded import Loaded
 from pomg.audit.design.opened import opened
-from pomg.audit.design.player import Ask, Played, Unplayable
+from pomg.audit.design.player import Ask, Played, TooMuchWork, Unplayable
 from pomg.audit.design.variant import Variant
-from pomg.audit.running import strays
+from pomg.audit.running import rng_guard
+from pomg.audit.running.work import counting_calls
 from pomg.io.fingerprint import value_digest
-from pomg.kernel.config.errors import PomgError, PomgWarning, Unsound, explained
+from pomg.kernel.config.errors import PomgError, PomgWarning, explained
 from pomg.llm import Budget, BudgetSpent, Session
 from pomg.llm.ways import ways
 
@@ -46,7 +47,6 @@ class Run:
     seconds: float = 0.0
     opened: dict[str, str] = field(default_factory=dict)  # a hash of each file that it read
     error: str = ""
-    unsound: bool = False  # the error is the audit's own doubt, and no crash
     refusal: PomgError | None = None  # why it could not start, or could not be paid for
 
 
@@ -81,10 +81,12 @@ def _run(variant: Variant, job: Job, seed: int, ask: Ask, budget: Budget | None)
                 _confirm_strays(variant, job, run, session)
         except BudgetSpent as error:
             return Run(seed, error=str(error), refusal=error)
+        except TooMuchWork:
+            run.error, run.facts = "It took too much work.", {"too much work": True}
         except Unplayable as error:
             run.error, run.refusal = explained(error), PomgError(error.cause, error.remedy)
         except (Exception, SystemExit) as error:
-            run.error, run.unsound = explained(error), isinstance(error, Unsound)
+            run.error = explained(error)
     run.facts |= _warned(run.facts.pop("warnings", ()), caught)
     if session.requests:
         run.facts |= {"requests": session.requests, "tokens": session.tokens}
@@ -107,14 +109,17 @@ def _probe(variant: Variant, run: Run) -> None:
 
 def _play(variant: Variant, job: Job, run: Run, ask: Ask) -> None:
     player = variant.player.changed(job.values) if job.values else variant.player
+    counted: dict[str, Any] = {}
     with ExitStack() as stack:
-        used = stack.enter_context(strays.drawn()) if player.keyed else []
+        used = stack.enter_context(rng_guard.drawn()) if player.keyed else []
+        if ask.most_work and not player.keyed:
+            stack.enter_context(counting_calls(ask.most_work, counted))
         played = player.play(run.seed, ask)
     courses = courses_of(played)
     digest = played.digest or value_digest(courses)[:32]
     courses |= {name: [_number(name, of(played.final))] for name, of in variant.functions.items()}
     run.digest, run.courses = digest, courses
-    run.facts = {"drew": True, "rounds": len(played.rows) - 1, **played.facts}
+    run.facts = {"drew": True, "rounds": len(played.rows) - 1, **played.facts, **counted}
     run.facts |= ({"strays": used} if used else {}) | ({} if ask.batch else {"plain": True})
 
 
@@ -122,11 +127,11 @@ def _try(variant: Variant, job: Job, run: Run, ask: Ask) -> None:
     """Play, and note the user's code as this process has it, and the seeds that it hands out."""
     loaded = Loaded()
     code = loaded.of(variant.code)
-    with strays.seeded(loaded.namespaces) as seedings:
+    with rng_guard.seeded(loaded.namespaces) as seedings:
         _play(variant, job, run, ask)
     run.facts |= {"loaded": code, "seedings": seedings, "at start": []}
     if seedings and variant.player.keyed:
-        with strays.seeded(loaded.namespaces) as run.facts["at start"]:
+        with rng_guard.seeded(loaded.namespaces) as run.facts["at start"]:
             variant.player.play(run.seed, Ask(rounds=0))
 
 

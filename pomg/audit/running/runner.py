@@ -107,7 +107,7 @@ class Runner:
                 failed = f" ({len(self.errors):,} failed)" if self.errors else ""
                 show(text + failed, self.played - before)
 
-    def try_out(self, jobs: Sequence[Job]) -> dict[str, list[Run] | Lost]:
+    def try_out(self, jobs: Sequence[Job], what: str = "Checks") -> dict[str, list[Run] | Lost]:
         """Play jobs on the workers, one for each variant, and neither save nor count their runs."""
         results: dict[str, list[Run] | Lost] = {}
 
@@ -116,7 +116,7 @@ class Runner:
 
         with self.bar(len(jobs)) as show:
             for waiting in self._deal(deque(), deque(jobs), land) if jobs else ():
-                show("Waiting for workers" if waiting else "Checks", len(results))
+                show("Waiting for workers" if waiting else what, len(results))
         return results
 
     def bar(self, total: int) -> AbstractContextManager[Show]:
@@ -272,7 +272,7 @@ class Runner:
             if self.replay:
                 self._compare(key, run)
             elif run.error:
-                self.errors[key, run.seed] = Run(run.seed, error=run.error, unsound=run.unsound)
+                self.errors[key, run.seed] = Run(run.seed, error=run.error)
             else:
                 self.grounds.mark(self._variants[key], run)
         if not self.replay:

@@ -16,10 +16,10 @@ from pomg.audit.design.spec import CONTROL
 from pomg.audit.design.variant import Variant
 from pomg.audit.running.play import Run
 from pomg.audit.running.runner import Runner
-from pomg.audit.stats.analysis import Analysis, analyze_all
+from pomg.audit.stats.analysis import analyze_all
+from pomg.audit.stats.result import Analysis
 from pomg.kernel.config.errors import PomgError
 
-DEFAULT_MARGIN = 0.05  # of the outcome's largest mean
 Facts = dict[str, Any]
 
 
@@ -29,8 +29,7 @@ class Table:
 
     runs: pd.DataFrame
     designs: Sequence[Design]
-    margins: dict[str, float | None]  # for each outcome, with subgroups spelled out
-    outcomes: dict[str, tuple[Outcome, str]]  # each outcome's definition, and its series
+    outcomes: dict[str, tuple[Outcome, str]]  # each one's definition and series, by subgroup
     facts: list[Facts] = field(repr=False)
     rounds: list[int] = field(repr=False)  # the most that each run could have had
     variants: list[Variant] = field(repr=False)  # what each run played
@@ -70,7 +69,7 @@ def tabulate(
     """Play these designs where they have not been, and give a row for each run.
 
     With `counts`, each design plays only so many of the seeds. It is an error if all runs fail,
-    unless they are to be `judged` and failed as unsound: that is a verdict to withhold.
+    unless they are to be `judged`: that is a verdict to withhold.
     """
     plan, chosen = runner.plan, [seeds[:count] for count in counts or [len(seeds)] * len(cells)]
     pairs = zip(cells, chosen, strict=True)
@@ -78,7 +77,6 @@ def tabulate(
     rows: list[dict[str, Any]] = []
     facts, lengths, variants, gaps = [], [], [], []
     finals: dict[str, None] = {}
-    unsound = False
     taken = {*_taken(plan), *plan.functions}
     found: dict[str, tuple[Outcome, str]] = {}
     sources: dict[tuple[str, ...], dict[str, tuple[Outcome, str]]] = {}
@@ -97,7 +95,6 @@ def tabulate(
                     values[name] = outcome.value(run.courses[series], rounds)
                 ours = {"arm": arm, "seed": run.seed, "digest": run.digest, "error": run.error}
                 rows.append(values | design | ours)
-                unsound |= run.unsound
                 facts.append(run.facts)
                 lengths.append(rounds)
                 variants.append(variant)
@@ -109,8 +106,7 @@ def tabulate(
     for row, gap in zip(rows, gaps, strict=True):
         if error := next((gap[name] for name in found if name in gap), ""):
             row |= dict.fromkeys([*found, *finals], math.nan) | {"error": error}
-            unsound = True
-    if judged and unsound and all(row["error"] for row in rows):
+    if judged and all(row["error"] for row in rows):
         asked = plan.outcomes or {"each measure": Outcome.of("each measure", {}, plan.study.margin)}
         found = found or {name: (outcome, outcome.source(name)) for name, outcome in asked.items()}
     else:
@@ -122,8 +118,7 @@ def tabulate(
     for name in plan.names:  # pandas would turn the levels 1 and 1.5 into 1.0 and 1.5
         if len({type(design[name]) for design in designs}) > 1:
             runs[name] = pd.Series([row[name] for row in rows], dtype=object)
-    margins = {name: outcome.margin for name, (outcome, _) in found.items()}
-    return Table(runs, designs, margins, found, facts, lengths, variants)
+    return Table(runs, designs, found, facts, lengths, variants)
 
 
 def _gaps(
@@ -181,33 +176,28 @@ def _check(
         )
 
 
-def default_margin(table: Table, name: str, factors: Sequence[str]) -> float:
-    """A round number near a twentieth of the outcome's size."""
-    values = table.runs[name].where(np.isfinite(table.runs[name])).abs()
-    size = values.groupby([table.runs[key] for key in [*factors, "arm"]], sort=False).mean().max()
-    return float(f"{DEFAULT_MARGIN * size:.1g}") if size > 0 else DEFAULT_MARGIN
-
-
-def judge(
-    plan: Plan, table: Table, margins: Mapping[str, float | None], looks: int = 1
-) -> list[Analysis]:
+def judge(plan: Plan, table: Table, looks: int = 1) -> list[Analysis]:
     """An analysis for each outcome and treatment."""
-    study, treated = plan.study, len(plan.arms) > 1
-    return analyze_all(
-        table.runs,
-        outcomes=margins,
-        factors=plan.names,
-        designs=table.designs,
-        reference=plan.designs[plan.reference],
-        treatment="arm" if treated else None,
-        control=CONTROL if treated else None,
-        level=study.level,
-        looks=looks,
-        joint=study.joint,
-        exact=table.exact,
-    )
-
-
-def headline(analysis: Analysis) -> str | None:
-    """The verdict or, without a treatment, the sensitivity."""
-    return analysis.verdict or analysis.sensitivity
+    study, treated, found = plan.study, len(plan.arms) > 1, []
+    level = 1 - (1 - study.level) / len(table.outcomes) if study.joint else study.level
+    for name, (outcome, _) in table.outcomes.items():
+        runs, censored = table.runs, f"{name} is censored" if outcome.timed else None
+        if censored:
+            runs = runs.assign(**{censored: runs[name] > table.rounds})
+        with study.at(*plan.place_of(name)):
+            found += analyze_all(
+                runs,
+                outcomes={name: outcome.margin or "auto"},
+                factors=plan.names,
+                designs=table.designs,
+                reference=plan.designs[plan.reference],
+                treatment="arm" if treated else None,
+                control=CONTROL if treated else None,
+                level=level,
+                looks=looks,
+                joint=study.joint,
+                exact=table.exact,
+                scale=outcome.scale,
+                censored=censored,
+            )
+    return found

@@ -1,160 +1,43 @@
 """The statistics of an audit, from a table with one row for each run."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from pomg.audit.stats import doubts
+from pomg.audit.stats import diagnostics
 from pomg.audit.stats.cells import (
+    Cell,
     Cells,
     Design,
     check_columns,
     find_level,
     label,
     levels_in,
+    numbers_in,
     plain,
-    spoken,
 )
+from pomg.audit.stats.evidence import Evidence
 from pomg.audit.stats.exports import by_run
+from pomg.audit.stats.findings import Finding
 from pomg.audit.stats.intervals import Comparison, Family
-from pomg.audit.stats.notes import advice, cautions, gaps, is_advice
-from pomg.audit.stats.sequential import grew_by_looks
-from pomg.audit.stats.typical import Typical, typical_of, typical_sentence
-from pomg.audit.stats.variance import INSEPARABLE, variance_shares
-from pomg.audit.stats.verdict import (
-    Effect,
-    contrast_sentence,
-    effect_sentence,
-    seeds_to_decide,
-    sensitivity_of,
-    status_of,
-    verdict_of,
-    written,
-)
+from pomg.audit.stats.margins import default_margin
+from pomg.audit.stats.notes import gaps
+from pomg.audit.stats.result import Analysis
+from pomg.audit.stats.typical import typical_of, typical_sentence
+from pomg.audit.stats.variance import variance_shares
+from pomg.audit.stats.verdict import Effect, seeds_to_decide, sensitivity_of, status_of, verdict_of
 from pomg.kernel.config.errors import PomgError, unknown
 
-WITHHELD = "withheld"
-
-
-@dataclass(frozen=True, repr=False)
-class Analysis:
-    """One finding: an outcome, and at most one treatment, across the designs of a study.
-
-    `effects` are treated minus control or, without a treatment, each design's mean. `contrasts`
-    compare those with the `reference` design's. `seeds_needed` is the total per design that would
-    decide an inconclusive headline. `pairing_gain` is how many times the runs independent seeds
-    would need for the same standard error. `values[i][arm]` are the outcomes of design i.
-
-    `typical` answers the same question for the median seed. `unchanged` says that the treatment
-    changed no run at all. `withheld` is why there is no verdict, and `warnings` are lesser doubts.
-    """
-
-    outcome: str
-    factors: tuple[str, ...]
-    treatment: str | None
-    control: Any
-    treated: Any
-    margin: float | None
-    level: float
-    method: str
-    contrast_method: str
-    effects: list[Effect]
-    verdict: str | None
-    reference: Design
-    contrasts: list[Effect]
-    sensitivity: str | None
-    variance: dict[str, float]
-    seeds: list[Any]
-    seeds_needed: int | None
-    pairing_gain: float | None
-    complete: bool
-    notes: list[str]
-    values: list[dict[Any, np.ndarray]] = field(compare=False)
-    typical: Typical = field(default_factory=Typical)
-    unchanged: bool = False
-    withheld: str = ""
-    warnings: list[str] = field(default_factory=list)
-
-    def doubted(self, warnings: Iterable[str] = (), withheld: str = "") -> Self:
-        """A copy with further warnings and, given a cause and its remedy, without a verdict."""
-        found = replace(self, warnings=list(dict.fromkeys([*self.warnings, *warnings])))
-        if not withheld or withheld in self.withheld:
-            return found
-        return replace(
-            found,
-            withheld=f"{self.withheld} {withheld}".strip(),
-            verdict=WITHHELD,
-            sensitivity=self.sensitivity and WITHHELD,
-            effects=[replace(effect, status=None) for effect in self.effects],
-            contrasts=[replace(contrast, status=None) for contrast in self.contrasts],
-            typical=Typical(WITHHELD, [replace(e, status=None) for e in self.typical.effects]),
-            seeds_needed=None,
-            notes=[note for note in self.notes if not is_advice(note)],
-        )
-
-    @property
-    def treatment_name(self) -> str:
-        if self.treated == "treated":
-            return "the treatment"
-        return self.arm_name(self.treated)
-
-    def arm_name(self, arm: Any) -> str:
-        named_arm = self.treatment == "arm" and isinstance(arm, str)
-        return arm if named_arm else f"{self.treatment} = {spoken(arm)}"
-
-    @property
-    def title(self) -> str:
-        if self.treatment is None:
-            return f"{self.outcome} across designs"
-        return f"Effect of {self.treatment_name} on {self.outcome}"
-
-    @property
-    def sentence(self) -> str:
-        """The headline: the verdict or, without a treatment, the sensitivity, in plain words."""
-        if self.withheld:
-            return f"The verdict is withheld. {self.withheld}"
-        if self.treatment is None or self.margin is None:
-            text = self.contrast_sentence
-        elif self.unchanged:
-            text = (
-                f"{self.treatment_name[0].upper()}{self.treatment_name[1:]} changed nothing: on "
-                "every seed, the treated run is identical to its control. Check that the scenario "
-                "reads what it sets, before you report that it has no effect."
-            )
-        else:
-            text = effect_sentence(self.effects, self.outcome, self.treatment_name, self.margin)
-        return text if self.complete else f"{text} This is conditional on the runs that succeeded."
-
-    @property
-    def contrast_sentence(self) -> str:
-        if self.withheld:
-            return "No comparison of the designs is given, since the verdict is withheld."
-        what = self.outcome if self.treatment is None else f"the effect on {self.outcome}"
-        return contrast_sentence(self.contrasts, self.reference, what, self.margin)
-
-    def to_json(self) -> dict[str, Any]:
-        """Plain data for `json.dumps`. What cannot be estimated is None, never NaN."""
-        keys = (
-            *("outcome", "treatment", "control", "treated", "margin", "level", "method"),
-            *("verdict", "sentence", "variance", "reference", "sensitivity"),
-            *("seeds_needed", "pairing_gain", "complete", "notes", "warnings"),
-        )
-        return {key: getattr(self, key) for key in keys} | {
-            "effects": [asdict(effect) for effect in self.effects],
-            "contrasts": [asdict(contrast) for contrast in self.contrasts],
-            "typical": asdict(self.typical),
-        }
-
-    def __repr__(self) -> str:
-        texts = zip(self.effects, written(self.effects), strict=True)
-        rows = (f"  {effect.label}: {' '.join(text)}" for effect, text in texts)
-        warned = (f"Warning: {warning}" for warning in self.warnings)
-        lines = [self.sentence, *warned, *rows, self.typical.sentence, *self.notes]
-        return "\n".join(filter(None, lines))
+Margin = float | Literal["auto"] | None
+SCALES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "linear": np.asarray,
+    "log": np.log,
+    "log1p": np.log1p,
+}
 
 
 def analyze(
@@ -166,82 +49,66 @@ def analyze(
     treatment: str | None = None,
     control: Any = None,
     treated: Any = None,
-    margin: float | None = None,
+    margin: Margin = None,
     level: float = 0.95,
     looks: int = 1,
     designs: Sequence[Mapping[str, Any]] | None = None,
     reference: Mapping[str, Any] | None = None,
     exact: bool = False,
+    scale: str = "linear",
+    censored: str | None = None,
 ) -> Analysis:
     """Estimate an outcome in every design, with intervals that hold for all designs at once.
 
     `outcome`, `factors`, `seed` and `treatment` name columns; a failed run has NaN as its outcome.
     `control` and `treated` are values of the treatment column; `treated` can be left out where
-    there are two. `margin` is the smallest effect that matters. The error rate 1 - `level` is
-    divided among `looks` planned looks at the data. `designs` lists the planned designs, by
-    default the full cross of the levels found. `reference` gives the levels of the design that
-    others are compared with, by default the first. `exact` declares that no run drew anything.
+    there are two. `margin` is the smallest effect that matters, or "auto" to take it from the
+    spread of the runs. The error rate 1 - `level` is divided among `looks` planned looks at the
+    data. `designs` lists the planned designs, by default the full cross of the levels found.
+    `reference` gives the levels of the design that others are compared with, by default the first.
+    `exact` declares that no run drew anything. `scale` is "linear", "log" or "log1p", and the
+    margin is on that scale. Where the outcome is a time, `censored` names a column that is true
+    for the runs that ended first.
 
     A table from NetLogo's BehaviorSpace or Mesa's `batch_run` counts each run at its last step.
     """
     factors = (factors,) if isinstance(factors, str) else tuple(factors)
     _check_settings(treatment, control, margin, level, looks)
-    runs = by_run(table, [outcome], [*factors, *([treatment] if treatment else []), seed])
-    table = runs.table
+    keys = [*factors, *([treatment] if treatment else []), seed]
+    runs = by_run(table, [outcome], keys)
+    check_columns(runs.table, [outcome, *keys])
+    table = _rescaled(runs.table, outcome, scale)
     cells = Cells.read(table, outcome, factors, seed, treatment)
     arms = _arms(cells.arms(), treatment, control, treated) if treatment else [None]
     planned = [{f: plain(d[f]) for f in factors} for d in designs] if designs else cells.designs()
-    grid = [[cells.cell(design, arm) for arm in arms] for design in planned]
-    found = set(np.concatenate([cell.values for row in grid for cell in row]).tolist())
-    failure = "" if found else doubts.failure_of_all(table)
-    if not found and not failure:
-        raise PomgError(f"No run has a value for {outcome!r}.", "Check why the runs failed.")
-    if max(map(abs, found), default=0) > 1e150:
-        raise PomgError(
-            f"The outcome {outcome!r} exceeds 1e150, too large to square.",
-            "Check whether the model diverged, or analyze the logarithm.",
-        )
+    ended = Cells.read(table, censored, factors, seed, treatment) if censored else None
+    grid = [[_cell(cells, ended, design, arm) for arm in arms] for design in planned]
+    stated = margin != "auto"
+    width = default_margin(grid) if margin == "auto" else margin
 
-    alpha, binary = (1 - level) / looks, found == {0, 1} and not exact
+    # Without a stated margin, any two values are treated as 0 and 1 are: the unit must not matter.
+    found = np.unique(np.concatenate([cell.values for row in grid for cell in row])).tolist()
+    binary = not exact and (found == [0, 1] or (len(found) == 2 and not stated))
+    alpha, two_values = (1 - level) / looks, (found[0], found[1]) if binary else None
     comparisons = [Comparison(list(zip((1, -1), row[::-1], strict=False))) for row in grid]
     base = _reference(planned, reference or {})
     others = [index for index in range(len(planned)) if index != base]
-    family = Family(comparisons, alpha, binary)
-    against = Family([comparisons[index] - comparisons[base] for index in others], alpha, binary)
-    effects = _effects(family, planned, margin if treatment else None, exact)
-    contrasts = _effects(against, [planned[index] for index in others], margin, exact)
+    family = Family(comparisons, alpha, two_values)
+    against = Family([comparisons[at] - comparisons[base] for at in others], alpha, two_values)
+    effects = _effects(family, planned, width if treatment else None, exact)
+    contrasts = _effects(against, [planned[index] for index in others], width, exact)
 
     verdict = verdict_of([effect.status for effect in effects]) if treatment else None
-    sensitivity = sensitivity_of([c.status for c in contrasts]) if margin and contrasts else None
-    headline, judge = (family, verdict_of) if treatment else (against, sensitivity_of)
+    sensitivity = sensitivity_of([c.status for c in contrasts]) if width and contrasts else None
+    judged, judge = (family, verdict_of) if treatment else (against, sensitivity_of)
     unsure = (verdict or sensitivity) == "inconclusive"
-    needed = seeds_to_decide(headline, margin, judge) if margin and unsure else None
-    variance = variance_shares(planned, comparisons)
-
-    sizes = [len(cells.runs(design, arm)) for design in planned for arm in arms]
-    grown = looks > 1 and grew_by_looks(sizes)
-    missing = list(gaps(cells, planned, arms, comparisons, grown))
-    notes = [*runs.notes, *missing, *([] if exact else cautions(planned, family, headline))]
-    for alike in cells.lookalikes() if missing else ():
-        notes.append(f"{' and '.join(map(repr, alike))} count as different levels. Is one a typo?")
-    if unsure and all(c.seeds > 1 for c in headline.comparisons):
-        notes.append(advice(needed, max(c.seeds for c in headline.comparisons), looks))
-    if INSEPARABLE in variance:
-        notes.append(
-            "The designs are not a full cross, so each variance share is what that term alone "
-            f"explains; the rest of the spread between designs is listed as {INSEPARABLE}."
-        )
-    if looks > 1:
-        notes.append(f"The error rate of {1 - level:.3g} is divided among {looks} planned looks.")
-    if grown:
-        notes.append(f"Undecided designs got more seeds: each has {min(sizes)} to {max(sizes):,}.")
     analysis = Analysis(
         outcome=outcome,
         factors=factors,
         treatment=treatment,
         control=arms[0],
         treated=arms[-1],
-        margin=margin and float(margin),
+        margin=width and float(width),
         level=round(1 - alpha, 12),
         method="exact" if exact else family.method,
         contrast_method="exact" if exact else against.method,
@@ -250,30 +117,77 @@ def analyze(
         reference=planned[base],
         contrasts=contrasts,
         sensitivity=sensitivity,
-        variance=variance,
+        variance=variance_shares(planned, comparisons),
         seeds=cells.seeds,
-        seeds_needed=needed,
+        seeds_needed=seeds_to_decide(judged, width, judge) if width and unsure else None,
         pairing_gain=_pairing_gain(comparisons) if treatment else None,
-        complete=not missing,
-        notes=notes,
+        complete=True,
         values=[{arm: cell.values for arm, cell in zip(arms, row, strict=True)} for row in grid],
+        typical=typical_of(family, planned, width if treatment else None, exact),
+        scale=scale,
     )
-    typical = typical_of(family, planned, margin if treatment else None, exact)
-    if treatment and margin:
-        said = typical_sentence(typical, family, outcome, analysis.treatment_name, margin)
+    if treatment and table[treatment].nunique() > len(arms):
+        table = table[[arm in arms for arm in levels_in(table, treatment)]]
+    evidence = Evidence(analysis, table, seed, cells, family, judged, looks, exact, stated)
+    return _checked(evidence, [Finding("source", "note", text) for text in runs.notes])
+
+
+def _rescaled(table: pd.DataFrame, outcome: str, scale: str) -> pd.DataFrame:
+    """The table with its outcome as numbers on this scale."""
+    if scale not in SCALES:
+        raise unknown("scale", scale, SCALES)
+    values = numbers_in(table, outcome)
+    least = np.min(values, where=np.isfinite(values), initial=np.inf)
+    if (scale == "log" and least <= 0) or (scale == "log1p" and least <= -1):
+        raise PomgError(
+            f"The outcome {outcome!r} is {least:g} in some run, which has no logarithm.",
+            'For counts that can be 0, give the scale "log1p": the logarithm of 1 + the outcome.',
+        )
+    values = SCALES[scale](np.where(np.isfinite(values), values, np.nan))
+    if (np.abs(values) > 1e150).any():
+        raise PomgError(
+            f"The outcome {outcome!r} exceeds 1e150, too large to square.",
+            'Check whether the model diverged, or give it the scale "log".',
+        )
+    return table.loc[:, ~table.columns.duplicated()].assign(**{outcome: values})
+
+
+def _cell(cells: Cells, ended: Cells | None, design: Design, arm: Any) -> Cell:
+    """One design's outcomes in one arm, marked if most of them are censored."""
+    cell = cells.cell(design, arm)
+    if ended is None or not len(cell.seeds):
+        return cell
+    flags = ended.runs(design, arm)
+    return replace(cell, censored=bool(np.mean([flags[seed] for seed in cell.seeds]) > 0.5))
+
+
+def _checked(evidence: Evidence, first: list[Finding]) -> Analysis:
+    """The analysis with what every check finds."""
+    analysis = evidence.analysis
+    if not len(evidence.values) and not list(diagnostics.all_failed(evidence)):
+        raise PomgError(
+            f"No run has a value for {analysis.outcome!r}.", "Check why the runs failed."
+        )
+    typical, who = analysis.typical, analysis.treatment_name
+    if analysis.treatment and analysis.margin:
+        said = typical_sentence(typical, evidence.effects, analysis.quantity, who, analysis.margin)
         typical = replace(typical, sentence=said)
-    compared = doubts.Compared.of(table, outcome, factors, seed, treatment, arms)
-    same = doubts.unchanged(compared, comparisons)
-    warned = [*same, *doubts.out_of_reach(found, outcome, margin), *doubts.warnings(compared)]
-    return replace(analysis, typical=typical, unchanged=bool(same)).doubted(
-        warned, failure or doubts.copies(compared)
+    analysis = replace(
+        analysis,
+        typical=typical,
+        complete=not gaps(evidence),
+        unchanged=diagnostics.unchanged_pairs(evidence) > 0,
+        twins=tuple(diagnostics.twins(evidence)),
     )
+    evidence = replace(evidence, analysis=analysis)
+    found = [finding for check in diagnostics.CHECKS for finding in check(evidence)]
+    return analysis.with_findings([*first, *found])
 
 
 def analyze_all(
     table: pd.DataFrame,
     *,
-    outcomes: Mapping[str, float | None],
+    outcomes: Mapping[str, Margin],
     treatment: str | None = None,
     control: Any = None,
     level: float = 0.95,
@@ -300,7 +214,7 @@ def analyze_all(
 
 
 def _check_settings(
-    treatment: str | None, control: Any, margin: float | None, level: float, looks: int
+    treatment: str | None, control: Any, margin: Margin, level: float, looks: int
 ) -> None:
     if treatment is not None and control is None:
         raise PomgError("A treatment needs a control.", f"Give the control value of {treatment!r}.")
@@ -310,7 +224,7 @@ def _check_settings(
         raise PomgError(
             "A verdict needs a margin.", "Give the smallest effect that matters, as the margin."
         )
-    if margin is not None and not 0 < margin < math.inf:
+    if margin is not None and margin != "auto" and not 0 < margin < math.inf:
         raise PomgError(f"The margin is {margin}.", "Give a number above 0, in the outcome's unit.")
     if not 0 < level < 1:
         raise PomgError(f"The level is {level}.", "Give one between 0 and 1, such as 0.95.")
@@ -355,8 +269,9 @@ def _effects(
         if exact and c.estimate is not None and (c.seeds == 1 or c.constant):
             limits = (c.estimate, c.estimate)
         low, high = limits or (None, None)
-        status = status_of(limits, margin) if margin else None
-        effects.append(Effect(design, c.estimate, low, high, c.seeds, status))
+        status = status_of(c.uncensored(limits), margin) if margin else None
+        hidden = c.censored and status == "undecided"
+        effects.append(Effect(design, c.estimate, low, high, c.seeds, status, censored=hidden))
     return effects
 
 

@@ -20,10 +20,14 @@ LARGEST_SPARSE_CROSS = 100
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """Finite values with their seeds, which are numbered and ascending."""
+    """Finite values with their seeds, which are numbered and ascending.
+
+    With `censored`, most values are times at which a run ended, so the true ones are larger.
+    """
 
     seeds: np.ndarray
     values: np.ndarray
+    censored: bool = False
 
     def on(self, seeds: np.ndarray) -> np.ndarray:
         return self.values[np.searchsorted(self.seeds, seeds)]

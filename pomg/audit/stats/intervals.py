@@ -4,6 +4,7 @@ A comparison is a signed sum of cells: one for a design's mean, two for an effec
 contrast of effects. Cells that share seeds are paired; the rest are independent samples.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -70,6 +71,17 @@ class Comparison:
         """A difference up to this size is none."""
         return ROUNDING * max(np.abs(cell.values).max(initial=0) for _, cell in self.terms)
 
+    @property
+    def censored(self) -> bool:
+        return any(cell.censored for _, cell in self.terms)
+
+    def uncensored(self, limits: Limits) -> Limits:
+        """These limits, left open on each side to which censored times could move the truth."""
+        signs = {sign for sign, cell in self.terms if cell.censored}
+        if limits is None:
+            return None
+        return -math.inf if -1 in signs else limits[0], math.inf if 1 in signs else limits[1]
+
     def flat(self, sample: Cell) -> bool:
         return bool(np.ptp(sample.values) <= self.rounding)
 
@@ -85,11 +97,14 @@ def _paired_sum(terms: Sequence[tuple[int, Cell]]) -> Cell:
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """Comparisons that share the error rate `alpha` equally (Bonferroni), lost ones included."""
+    """Comparisons that share the error rate `alpha` equally (Bonferroni), lost ones included.
+
+    `two_values` are the outcome's lower and higher value, if it is judged as a proportion.
+    """
 
     comparisons: Sequence[Comparison]
     alpha: float
-    binary: bool
+    two_values: tuple[float, float] | None
 
     @property
     def tail(self) -> float:
@@ -104,7 +119,7 @@ class Family:
             if comparison.seeds < 2:
                 found.append(None)
             elif rule := self._proportion_rule(comparison):
-                found.append(PROPORTION_RULES[rule](comparison, growth, tail))
+                found.append(self._proportion_limits(rule, comparison, growth))
             else:
                 found.append(_padded_t(comparison, padding, growth, tail))
         return found
@@ -119,8 +134,16 @@ class Family:
                 names.add(self._proportion_rule(comparison) or t)
         return " and ".join(sorted(names))
 
+    def _proportion_limits(self, rule: str, comparison: Comparison, growth: float) -> Limits:
+        """A rule for outcomes of 0 or 1, applied to the outcome's own two values."""
+        zero, one = self.two_values or (0, 1)
+        terms = [(sign, Cell(c.seeds, 1.0 * (c.values == one))) for sign, c in comparison.terms]
+        low, high = PROPORTION_RULES[rule](Comparison(terms), growth, self.tail)
+        origin = zero * sum(sign for sign, _ in terms)
+        return origin + (one - zero) * low, origin + (one - zero) * high
+
     def _proportion_rule(self, comparison: Comparison) -> str | None:
-        if not self.binary or len(comparison.terms) > 2:
+        if not self.two_values or len(comparison.terms) > 2:
             return None
         if len(comparison.terms) == 1:
             return "Clopper-Pearson"
@@ -134,7 +157,7 @@ class Family:
         paddings = np.zeros(len(every))
         if any(c.flat(s) or _not_normal(s.values, len(every)) for c, s in samples):
             paddings = _lent(*np.array([(*_extent(c), c.seeds) for c in every]).T)
-        least, cells = float(self.binary), sum(len(c.terms) for c in every)
+        least, cells = float(np.ptp(self.two_values or 0)), sum(len(c.terms) for c in every)
         return [
             max(least, padding, *(np.ptp(a.values) for _, a in c.terms if split(a.values, cells)))
             for c, padding in zip(every, paddings.tolist(), strict=True)
@@ -221,7 +244,7 @@ def _t_reach(n: np.ndarray, variance: np.ndarray, tail: float) -> float:
     return -special.stdtrit(freedom, tail) * np.sqrt(total)
 
 
-def _clopper_pearson(comparison: Comparison, growth: float, tail: float) -> Limits:
+def _clopper_pearson(comparison: Comparison, growth: float, tail: float) -> tuple[float, float]:
     values = comparison.samples[0].values
     ones, zeros = (values == 1).sum() * growth, (values == 0).sum() * growth
     low = special.betaincinv(ones, zeros + 1, tail) if ones else 0
@@ -229,7 +252,7 @@ def _clopper_pearson(comparison: Comparison, growth: float, tail: float) -> Limi
     return float(low), float(high)
 
 
-def _tango(comparison: Comparison, growth: float, tail: float) -> Limits:
+def _tango(comparison: Comparison, growth: float, tail: float) -> tuple[float, float]:
     """Tango's (1998) score interval for a difference of paired proportions."""
     d = comparison.samples[0].values
     up, down, n = (d > 0).sum() * growth, (d < 0).sum() * growth, len(d) * growth
@@ -247,7 +270,7 @@ def _tango_high(up: float, down: float, n: float, z: float) -> float:
     return 1.0 if up == n else float(optimize.brentq(excess, (up - down) / n + 1e-12, 1))
 
 
-def _agresti_caffo(comparison: Comparison, growth: float, tail: float) -> Limits:
+def _agresti_caffo(comparison: Comparison, growth: float, tail: float) -> tuple[float, float]:
     """Agresti and Caffo's (2000) interval for independent proportions: each gains a 0 and a 1."""
     centre = variance = 0.0
     for sign, cell in comparison.terms:

@@ -7,11 +7,12 @@ intervals that could ever be computed hold together, and no rule for stopping ca
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-FIRST_LOOK = 20  # fewer seeds miss too many rare events
+# The first look. A verdict there ends the study, so it decides how rare an event can go unseen.
+CHEAP_LOOK, COSTLY_LOOK, MODEL_LOOK = 160, 60, 20
 MAX_SEEDS = 640
 
 
-class Finding(Protocol):
+class Judged(Protocol):
     """What the rule reads of an analysis."""
 
     @property
@@ -26,15 +27,13 @@ class Finding(Protocol):
     def reference(self) -> Any: ...
 
 
-def looks_up_to(max_seeds: int = MAX_SEEDS) -> tuple[int, ...]:
-    """20, 40, 80 and so on, and then the cap."""
-    doubled = (FIRST_LOOK << times for times in range(max_seeds.bit_length()))
+def looks_up_to(max_seeds: int = MAX_SEEDS, first: int = MODEL_LOOK) -> tuple[int, ...]:
+    """The first look, twice as many seeds, and so on, and then the cap."""
+    doubled = (first << times for times in range(max_seeds.bit_length()))
     return (*(look for look in doubled if look < max_seeds), max_seeds)
 
 
-def next_seeds(
-    analyses: Sequence[Finding], seeds: Sequence[int], looks: Sequence[int]
-) -> list[int]:
+def next_seeds(analyses: Sequence[Judged], seeds: Sequence[int], looks: Sequence[int]) -> list[int]:
     """How many seeds each design should have at the next look; the same, if the study is over.
 
     A design grows while it is undecided in a finding whose headline is inconclusive. The reference
@@ -48,13 +47,15 @@ def next_seeds(
         base = [effect.design for effect in analysis.effects].index(analysis.reference)
         places = [at for at in range(len(seeds)) if analysis.verdict or at != base]
         for at, effect in zip(places, judged, strict=True):
-            # A design in which no run has an outcome would only use up the cap.
-            if effect.status == "undecided" and effect.seeds:
+            # A design whose runs have no outcome, or end before it, would only use up the cap.
+            if effect.status == "undecided" and effect.seeds and not effect.censored:
                 wanted[at] = next((look for look in looks if look > seeds[at]), seeds[at])
         wanted[base] = max(wanted)
     return wanted
 
 
-def grew_by_looks(sizes: Sequence[int]) -> bool:
+def grew_by_looks(sizes: Sequence[int], looks: int) -> bool:
     """Whether these numbers of seeds differ, and are all ones at which `auto` can stop."""
-    return len(set(sizes)) > 1 and set(sizes) <= set(looks_up_to(max(sizes)))
+    firsts = CHEAP_LOOK, COSTLY_LOOK, MODEL_LOOK
+    planned = (set(looks_up_to(max(sizes), first)) for first in firsts)
+    return looks > 1 and len(set(sizes)) > 1 and any(set(sizes) <= each for each in planned)

@@ -9,7 +9,7 @@ from scipy import special
 
 from pomg.audit.stats.cells import Design
 from pomg.audit.stats.intervals import Comparison, Family, Limits
-from pomg.audit.stats.verdict import Effect, findings, named, status_of, verdict_of
+from pomg.audit.stats.verdict import Effect, effects_in_words, named, status_of, verdict_of
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def typical_of(
         if exact and median is not None and (c.seeds == 1 or c.constant):
             limits = (median, median)
         low, high = limits or (None, None)
-        status = status_of(limits, margin) if margin else None
+        status = status_of(c.uncensored(limits), margin) if margin else None
         effects.append(TypicalEffect(design, median, low, high, c.seeds, status, *_signs(c)))
     return Typical(verdict_of([e.status for e in effects]) if margin else None, effects)
 
@@ -75,7 +75,7 @@ def typical_sentence(
     if len(short) == len(effects):
         text = f"The typical effect (the median) has no limits below {fewest} seeds."
     else:
-        text = f"{opening}, {findings(effects, outcome, who, margin)}"
+        text = f"{opening}, {effects_in_words(effects, outcome, who, margin)}"
         if short:
             where = named(short, [effect.design for effect in effects])
             text += f" It has no limits in {where}, with fewer than {fewest} seeds."
@@ -83,20 +83,15 @@ def typical_sentence(
 
 
 def _tally(effects: Sequence[TypicalEffect], outcome: str) -> str:
-    """Such as "lower in 20 of 20 seeds". Designs that differ are given by their extremes."""
-    counted = [(e.higher or 0, e.lower or 0, e.seeds) for e in effects if e.higher is not None]
-    if not (counted := [row for row in counted if row[2]]):
+    """Such as "lower in 20 of 20 seeds". Designs that differ are counted together."""
+    rows = [(e.higher, e.lower, e.seeds) for e in effects if e.higher is not None and e.seeds]
+    if not rows:
         return ""
-    parts = []
-    for word, shares in {
-        "higher": [(higher, n) for higher, _, n in counted],
-        "lower": [(lower, n) for _, lower, n in counted],
-        "the same": [(n - higher - lower, n) for higher, lower, n in counted],
-    }.items():
-        (few, m), *_, (many, n) = sorted(shares * 2, key=lambda s: (s[0] / s[1], s[1]))
-        if many:
-            start = "" if (few, m) == (many, n) else f"{few} to " if m == n else f"{few} of {m} to "
-            parts.append(f"{word} in {start}{many} of {n}")
-    ending = " in each design" if len(set(counted)) == 1 else ", depending on the design"
-    ending = ending if len(effects) > 1 else ""
-    return f"Against the control, {outcome} is {' and '.join(parts)} seeds{ending}."
+    higher, lower, total = rows[0]
+    unit = "seeds in each design" if len(rows) > 1 else "seeds"
+    if len(set(rows)) > 1:
+        higher, lower, total = np.sum(np.array(rows), axis=0).tolist()
+        unit = "pairs of runs, over all designs"
+    counts = {"higher": higher, "lower": lower, "the same": total - higher - (lower or 0)}
+    parts = " and ".join(f"{word} in {n} of {total}" for word, n in counts.items() if n)
+    return f"Against the control, {outcome} is {parts} {unit}."

@@ -3,7 +3,8 @@
 import math
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
 from pomg.audit.stats.cells import Design, label, spoken
 from pomg.audit.stats.intervals import Family, Limits
@@ -14,7 +15,10 @@ MOST_NAMED = 5
 
 @dataclass(frozen=True)
 class Effect:
-    """One design's estimate. `status` is positive, negative, negligible or undecided."""
+    """One design's estimate. `status` is positive, negative, negligible or undecided.
+
+    With `censored`, it is undecided as most runs ended before the time that they measure.
+    """
 
     design: Design
     estimate: float | None
@@ -22,10 +26,15 @@ class Effect:
     high: float | None
     seeds: int
     status: str | None
+    censored: bool = field(default=False, kw_only=True)
 
     @property
     def label(self) -> str:
         return label(self.design)
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain data. Which designs are censored is told by a finding."""
+        return {key: value for key, value in asdict(self).items() if key != "censored"}
 
 
 def status_of(limits: Limits, margin: float) -> str:
@@ -62,7 +71,8 @@ def seeds_to_decide(family: Family, margin: float, judge: Callable[[list], str])
     now = max(comparison.seeds for comparison in family.comparisons)
 
     def decides(seeds: int) -> bool:
-        statuses = [status_of(limits, margin) for limits in family.limits(seeds / now)]
+        pairs = zip(family.comparisons, family.limits(seeds / now), strict=True)
+        statuses = [status_of(c.uncensored(limits), margin) for c, limits in pairs]
         return judge(statuses) != "inconclusive"
 
     if not 1 < now < MOST_SEEDS or not decides(MOST_SEEDS):
@@ -79,6 +89,11 @@ def number(value: float | None) -> str:
     if value is None:
         return "–"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value + 0.0:.3g}"
+
+
+def amount(margin: float) -> str:
+    """A margin as the user wrote it or, if it has many digits, to three."""
+    return f"{margin:g}" if float(f"{margin:.4g}") == margin else number(margin)
 
 
 def written(effects: Sequence[Effect]) -> list[tuple[str, str]]:
@@ -136,9 +151,10 @@ def _clauses(
     return [f"{phrases[status]} {named(some, among)}" for status, some in groups.items() if some]
 
 
-def effect_sentence(effects: Sequence[Effect], outcome: str, who: str, margin: float) -> str:
+def effect_sentence(
+    verdict: str, effects: Sequence[Effect], outcome: str, who: str, margin: float
+) -> str:
     """The verdict on a treatment. What is undecided is said to be so, never to be nothing."""
-    verdict = verdict_of([effect.status for effect in effects])
     opening = {
         "holds": "The effect holds",
         "reverses": "The effect reverses",
@@ -146,19 +162,21 @@ def effect_sentence(effects: Sequence[Effect], outcome: str, who: str, margin: f
         "negligible": "The effect is negligible",
         "inconclusive": "The result is inconclusive",
     }[verdict]
-    return f"{opening}: {findings(effects, outcome, who, margin)}"
+    return f"{opening}: {effects_in_words(effects, outcome, who, margin)}"
 
 
-def findings(effects: Sequence[Effect], outcome: str, who: str, margin: float) -> str:
+def effects_in_words(effects: Sequence[Effect], outcome: str, who: str, margin: float) -> str:
     """What `who` does to the outcome, and in which designs, from the middle of a sentence on."""
     phrases = {
-        "positive": f"raises {outcome} by more than {margin:g} in",
-        "negative": f"lowers {outcome} by more than {margin:g} in",
-        "negligible": f"changes {outcome} by at most {margin:g} in",
+        "positive": f"raises {outcome} by more than {amount(margin)} in",
+        "negative": f"lowers {outcome} by more than {amount(margin)} in",
+        "negligible": f"changes {outcome} by at most {amount(margin)} in",
     }
     designs = [effect.design for effect in effects]
     decided = _clauses(effects, phrases, designs)
-    unsure = f"these runs cannot tell whether {who} changes {outcome} by more than {margin:g} in"
+    unsure = (
+        f"these runs cannot tell whether {who} changes {outcome} by more than {amount(margin)} in"
+    )
     if not decided:
         return f"{unsure} {named(designs, designs).replace('all ', 'any of the ')}."
     rest = _clauses(effects, {"undecided": " It is undecided in"}, designs)
@@ -177,17 +195,23 @@ def contrast_sentence(
         clear = [c.design for c in contrasts if (c.low or 0) > 0 or (c.high or 0) < 0]
         found = f"differs in {named(clear, designs)}" if clear else "may or may not differ"
         return f"{against} {found}. Give a margin to learn whether differences are large or small."
-    sensitivity = sensitivity_of([contrast.status for contrast in contrasts])
-    if sensitivity == "robust":
-        return f"The result is robust. {against} differs by at most {margin:g} in every design."
-    opening = {
-        "sensitive": "The result is sensitive to the design",
-        "inconclusive": "Whether the design matters is inconclusive",
-    }[sensitivity]
+    if all(contrast.status == "negligible" for contrast in contrasts):
+        return f"{against} differs by at most {amount(margin)} in every design."
     phrases = {
-        "positive": f"is more than {margin:g} higher in",
-        "negative": f"is more than {margin:g} lower in",
-        "negligible": f"differs by at most {margin:g} in",
-        "undecided": f"may or may not differ by more than {margin:g} in",
+        "positive": f"is more than {amount(margin)} higher in",
+        "negative": f"is more than {amount(margin)} lower in",
+        "negligible": f"differs by at most {amount(margin)} in",
+        "undecided": f"may or may not differ by more than {amount(margin)} in",
     }
-    return f"{opening}. {against} {'. It '.join(_clauses(contrasts, phrases, designs))}."
+    return f"{against} {'. It '.join(_clauses(contrasts, phrases, designs))}."
+
+
+def sensitivity_sentence(sensitivity: str | None, contrasts: str) -> str:
+    """The headline of a study without a treatment, from the sentence on its contrasts."""
+    opening = {
+        "robust": "The result is robust. ",
+        "sensitive": "The result is sensitive to the design. ",
+        "inconclusive": "Whether the design matters is inconclusive. ",
+        None: "",
+    }[sensitivity]
+    return opening + contrasts

@@ -14,9 +14,11 @@ from pomg.audit.design.factors import entries
 from pomg.audit.design.plan import Plan
 from pomg.audit.design.spec import Spec
 from pomg.audit.running.checks import check
+from pomg.audit.running.diagnostics import withheld
 from pomg.audit.running.progress import Progress
 from pomg.audit.running.runner import Runner
 from pomg.audit.running.tables import Table, tabulate
+from pomg.audit.stats.findings import texts
 from pomg.audit.study import as_study
 from pomg.audit.sweeps.boundary import Surface
 from pomg.audit.sweeps.ranges import values_of
@@ -24,6 +26,7 @@ from pomg.audit.sweeps.result import COLUMNS, Sweep
 from pomg.kernel.config.errors import PomgError, PomgWarning, unknown
 
 MOST_PANELS = 48
+SEEDS = 20  # where the study names none
 
 
 def sweep(
@@ -53,21 +56,25 @@ def sweep(
     written = rest.pop("over", None), rest.pop("boundary", None)  # in a study file
     over, boundary = over or written[0], written[1] if boundary is None else boundary
     _check_level(boundary)
-    plan, axes = _plan(study.replace(settings=rest), over)
+    plan, axes = _plan(study.replace(settings=rest, seeds=study.seeds or SEEDS), over)
     with Runner.open(plan, out, workers, cluster, progress) as runner:
         if runner.folder.recall("owner"):
             raise PomgError(f"{out} holds an audit.", "Give the sweep a folder of its own.")
         runner.watched_seeds = 0  # counting attention is slow, and only a report shows it
         checked = check(runner)
-        table = tabulate(runner, plan.designs, plan.cells, plan.seeds)
+        seeds = plan.seeds[:2] if checked.failures else plan.seeds  # which the checks have played
+        table = tabulate(runner, plan.designs, plan.cells, seeds, judged=True)
         runner.close()
-        surfaces = _surfaces(plan, table, axes)
         runs = table.runs if len(plan.arms) > 1 else table.runs.drop(columns="arm")
-        ours = [*checked.failures, *checked.warnings, *checked.notes, *_warnings(table)]
+        ours = [*texts(checked.findings, "warning", "note"), *_warnings(table)]
         ours = list(map(plan.shortened, ours))
         for message in ours:
             warnings.warn(message, PomgWarning, stacklevel=2)
-        found = Sweep(runs, _levels(surfaces, boundary), ours, surfaces)
+        if cause := withheld(plan, table, checked):
+            found = Sweep(runs, {}, ours, {}, withheld=cause)
+        else:
+            surfaces = _surfaces(plan, table, axes)
+            found = Sweep(runs, _levels(surfaces, boundary), ours, surfaces)
         if not out:
             return found
         runner.folder.publish(found.save)

@@ -27,7 +27,7 @@ def figure(surfaces: Sequence[Surface], outcome: str, level: float) -> Figure:
     rows, columns = _layout(surfaces)
     names, first = list(surfaces[0].axes), surfaces[0]
     with styled("sweep"):
-        size = max(_WIDTH * columns + 0.9, 5.4), _HEIGHT * rows + 0.7
+        size = max(_WIDTH * columns + 0.9, 5.4), _HEIGHT * rows + 0.9
         drawing = Figure(size, dpi=130, layout="constrained")
         grid = drawing.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
         known = np.concatenate([s.mean[np.isfinite(s.mean)] for s in surfaces] + [[level]])
@@ -46,7 +46,7 @@ def figure(surfaces: Sequence[Surface], outcome: str, level: float) -> Figure:
             panel.set_ylabel(outcome if len(names) == 1 else names[1])
         for panel in grid.flat[len(surfaces) :]:
             panel.remove()
-        handles: list[Any] = [Line2D([], [], label=f"boundary at {level:g}", **_OWN)]
+        handles: list[Any] = [Line2D([], [], label=_boundary(surfaces, outcome, level), **_OWN)]
         if len(names) == 1:
             band = f"mean, with its {first.confidence:.0%} interval"
             handles.insert(0, Patch(color=COLORS["positive"], alpha=0.35, label=band))
@@ -55,9 +55,27 @@ def figure(surfaces: Sequence[Surface], outcome: str, level: float) -> Figure:
             bar.ax.axhline(level, **_OWN)
         if len(surfaces) > 1:
             handles.append(Line2D([], [], label="in the first design", **_REFERENCE))
-        add_legend(drawing, handles, len(handles))
-        drawing.get_layout_engine().set(rect=(0, 0.3 / size[1], 1, 1 - 0.3 / size[1]))  # type: ignore[union-attr, call-arg]
+        across = len(handles) if columns > 2 else 1
+        add_legend(drawing, handles, across)
+        footer = (0.1 + 0.2 * len(handles) / across) / size[1]
+        drawing.get_layout_engine().set(rect=(0, footer, 1, 1 - footer))  # type: ignore[union-attr, call-arg]
     return drawing
+
+
+def _boundary(surfaces: Sequence[Surface], outcome: str, level: float) -> str:
+    """The legend of the boundary. On a single curve, it gives the line's place on the axis."""
+    meaning = f"where mean {shorten(outcome, 2)} crosses {level:g}"
+    if len(surfaces) > 1 or len(surfaces[0].axes) > 1:
+        return f"boundary, {meaning}"
+    ((name, at),) = surfaces[0].axes.items()
+    places = " and ".join(f"{place:.3g}" for place in _places(surfaces[0], at, level))
+    return f"{shorten(name, 2)} = {places}, {meaning}" if places else f"no point {meaning}"
+
+
+def _places(surface: Surface, at: Array, level: float) -> list[float]:
+    """Where a curve first rises through the level, and where it last falls through it."""
+    found = (crossing(surface.mean[None], at, level, rises).item() for rises in (True, False))
+    return sorted(place for place in found if np.isfinite(place))
 
 
 def _layout(surfaces: Sequence[Surface]) -> tuple[int, int]:
@@ -75,9 +93,8 @@ def _curve(panel: Axes, surface: Surface, reference: Surface | None, level: floa
     if reference:
         panel.plot(at, reference.mean, **_REFERENCE)
     panel.axhline(level, color=COLORS["rule"], linewidth=1, zorder=0)
-    for rises in (True, False):
-        if np.isfinite(place := crossing(surface.mean[None], at, level, rises).item()):
-            panel.axvline(place, **_OWN)
+    for place in _places(surface, at, level):
+        panel.axvline(place, **_OWN)
     _scale(panel, "x", at)
 
 

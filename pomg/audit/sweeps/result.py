@@ -16,7 +16,7 @@ from pomg.audit.report.canvas import render, styled
 from pomg.audit.sweeps import plots
 from pomg.audit.sweeps.boundary import Surface, boundary_rows, shift_rows
 from pomg.io import write_table
-from pomg.kernel.config.errors import unknown
+from pomg.kernel.config.errors import PomgError, unknown
 
 STATISTICS = ("mean", "low", "high", "sd", "runs")
 COLUMNS = ("outcome", *STATISTICS, "along", "edge", "shift", "lines", "gained", "lost")
@@ -31,6 +31,7 @@ class Sweep:
         levels: For each outcome, the level at which its boundary is drawn.
         warnings: What a reader must know, such as runs that failed.
         path: The folder, if the sweep has one.
+        withheld: Why the runs cannot be trusted, if so. Then there are no tables and no plot.
     """
 
     runs: pd.DataFrame
@@ -38,10 +39,16 @@ class Sweep:
     warnings: list[str]
     _surfaces: Mapping[str, list[Surface]]  # by outcome; the first design is the reference
     path: Path | None = None
+    withheld: str = ""
+
+    def _require_trust(self) -> None:
+        if self.withheld:
+            raise PomgError("The sweep is withheld.", self.withheld)
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each outcome, design and point: the mean, its interval, `sd` and `runs`."""
+        self._require_trust()
         parts = []
         for outcome, surfaces in self._surfaces.items():
             for each in surfaces:
@@ -73,6 +80,7 @@ class Sweep:
 
     @cached_property
     def _edges(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        self._require_trust()
         places, shifts = [], []
         for outcome, surfaces in self._surfaces.items():
             reference = surfaces[0].edges(self.levels[outcome])
@@ -91,6 +99,7 @@ class Sweep:
 
     def plot(self, outcome: str | None = None) -> Figure:
         """The Matplotlib figure of an outcome, by default the first."""
+        self._require_trust()
         outcome = next(iter(self.levels)) if outcome is None else outcome
         if outcome not in self.levels:
             raise unknown("outcome", outcome, self.levels)
@@ -99,12 +108,12 @@ class Sweep:
     def save(self, folder: str | Path) -> None:
         """Write `runs`, `table`, `boundaries` and `shifts` as CSV, and each plot as PNG and PDF."""
         folder = Path(folder)
-        for name in ("runs", "table", "boundaries", "shifts"):
+        for name in ["runs"] if self.withheld else ["runs", "table", "boundaries", "shifts"]:
             write_table(getattr(self, name), folder / f"{name}.csv")
         for outcome, stem in self._stems.items():
             with styled("sweep"):
                 (folder / f"{stem}.pdf").write_bytes(render(self.plot(outcome), "pdf"))
-            (folder / f"{stem}.png").write_bytes(self._repr_png_(outcome))
+            (folder / f"{stem}.png").write_bytes(self._png(outcome))
 
     @property
     def plots(self) -> list[Path]:
@@ -119,7 +128,10 @@ class Sweep:
             stems[outcome] = stem if stem and stem not in stems.values() else f"{stem}-{number}"
         return stems
 
-    def _repr_png_(self, outcome: str | None = None) -> bytes:
+    def _repr_png_(self) -> bytes | None:
+        return None if self.withheld else self._png(None)
+
+    def _png(self, outcome: str | None) -> bytes:
         with styled("sweep"):
             self.plot(outcome).savefig(file := io.BytesIO(), format="png")
         return file.getvalue()
@@ -127,6 +139,8 @@ class Sweep:
     @property
     def summary(self) -> str:
         """Where the boundary lies and how it moves, in words."""
+        if self.withheld:
+            return f"The sweep is withheld. {self.withheld}"
         return "\n".join(self._lines())
 
     def __repr__(self) -> str:

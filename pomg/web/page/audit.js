@@ -43,7 +43,7 @@ function outcome(audit) {
       return [h("p.warn", audit.error), h("div.row", resume)];
     default:
       return [
-        audit.sentences.map((sentence) => h("p.callout", sentence)),
+        audit.sentences.map((sentence, at) => h("p.callout", `${sentence} ${audit.means[at]}`)),
         audit.warnings.map((warning) => h("p.warn", warning)),
         hint(`It played ${audit.played} runs and reused ${audit.reused}. Saved as ${audit.path}`),
         h(

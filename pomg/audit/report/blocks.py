@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from pomg.audit.context import Section
 from pomg.audit.report import figures
-from pomg.audit.stats.analysis import Analysis
 from pomg.audit.stats.cells import plain, spoken
+from pomg.audit.stats.result import Analysis
 from pomg.audit.stats.verdict import Effect, count, named, number
 
 METHODS = {
@@ -52,11 +52,13 @@ def from_section(section: Section) -> Block:
     return block
 
 
-def findings(analysis: Analysis, trajectories: pd.DataFrame | None) -> Iterator[Block]:
-    """The parts of a finding, the one that carries its verdict first."""
+def blocks_of(analysis: Analysis, trajectories: pd.DataFrame | None) -> Iterator[Block]:
+    """The parts of an analysis, the one that carries its verdict first."""
     if analysis.treatment is None and analysis.contrasts:
         yield _contrasts(analysis)
     yield _effects(analysis)
+    if analysis.typical.sentence:
+        yield Block("The typical effect", analysis.typical.sentence)
     if analysis.treatment is not None and analysis.contrasts:
         yield _contrasts(analysis)
     if sum(effect.estimate is not None for effect in analysis.effects) > 2:
@@ -73,7 +75,7 @@ def findings(analysis: Analysis, trajectories: pd.DataFrame | None) -> Iterator[
 
 
 def _quantity(analysis: Analysis) -> str:
-    return f"{'effect on' if analysis.treatment else 'mean of'} {analysis.outcome}"
+    return f"{'effect on' if analysis.treatment else 'mean of'} {analysis.quantity}"
 
 
 def _level(analysis: Analysis) -> str:
@@ -112,11 +114,20 @@ def _effects(analysis: Analysis) -> Block:
         what, margin, title = f"{what}: treated minus control", analysis.margin, "Effects"
         caption += " The band holds the effects too small to matter."
     if (gain := analysis.pairing_gain) is not None:
-        caption += (
-            f" Independent seeds would need {number(gain)} times the runs for equal precision."
-        )
+        caption += _pairing(gain)
     draw = partial(figures.forest, analysis.effects, margin, what)
-    return Block(title, figures=[draw], table=_table(analysis.effects), caption=caption)
+    table = _table(analysis.effects)
+    for role, arm in {"control": analysis.control, "treated": analysis.treated}.items():
+        if analysis.treatment is not None:
+            means = pd.Series([design[arm] for design in analysis.means], dtype=float)
+            table[f"{role} mean"] = means
+    return Block(title, figures=[draw], table=table, caption=caption)
+
+
+def _pairing(gain: float) -> str:
+    if gain < 1.1:
+        return " Sharing seeds between the arms gained little or no precision here."
+    return f" Independent seeds would need {number(gain)} times as many runs for equal precision."
 
 
 def _contrasts(analysis: Analysis) -> Block:
@@ -124,7 +135,15 @@ def _contrasts(analysis: Analysis) -> Block:
     return Block(
         "Contrasts",
         analysis.contrast_sentence if analysis.treatment else "",
-        [partial(figures.forest, analysis.contrasts, analysis.margin, what)],
+        [
+            partial(
+                figures.forest,
+                analysis.contrasts,
+                analysis.margin,
+                what,
+                meanings=figures.CONTRASTS,
+            )
+        ],
         _table(analysis.contrasts),
         caption="The reference design has "
         + ", ".join(f"{name} = {spoken(level)}" for name, level in analysis.reference.items())

@@ -12,8 +12,9 @@ from functools import cache
 from itertools import combinations
 from pathlib import Path
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
+from pomg.audit.stats.findings import Finding
 from pomg.io.fingerprint import is_users
 from pomg.kernel.adapters.env import Env
 from pomg.kernel.config.component import code_of, parameters, parts
@@ -21,11 +22,6 @@ from pomg.kernel.rules.columns import table_of
 from pomg.kernel.rules.kinds import Choice
 
 _DRAWS = ("uniform", "normal", "exponential", "integers", "choice")
-
-
-class Slip(NamedTuple):
-    text: str
-    certain: bool = False  # the code cannot have been meant so
 
 
 @dataclass(frozen=True)
@@ -48,7 +44,7 @@ class _Function:
         return f"In {self.tree.name}(){where}, `{ast.unparse(node):.80}`"
 
 
-def slips(env: Env, facts: Sequence[Mapping[str, Any]]) -> Iterator[Slip]:
+def lint(env: Env, facts: Sequence[Mapping[str, Any]]) -> Iterator[Finding]:
     """What is amiss in a scenario and its policy, given the facts of some of its runs."""
     for function in _functions(env):
         yield from _twice_drawn(function)
@@ -101,7 +97,7 @@ def _stores(function: _Function) -> Iterator[tuple[Any, ast.expr]]:
         yield from ((node, target) for target in getattr(node, "targets", None) or [node.target])
 
 
-def _twice_drawn(function: _Function) -> Iterator[Slip]:
+def _twice_drawn(function: _Function) -> Iterator[Finding]:
     draws = [
         call
         for call in function.nodes(ast.Call)
@@ -115,40 +111,45 @@ def _twice_drawn(function: _Function) -> Iterator[Slip]:
     for a, b in combinations(draws, 2):
         apart = any((id(a) in side) != (id(b) in side) for pair in branches for side in pair)
         if ast.dump(a) == ast.dump(b) and not apart:
-            yield Slip(
+            yield Finding(
+                "drawn-twice",
+                "warning",
                 f"{function.at(b)} is drawn twice, and gives the same number both times. If these "
-                "are two decisions, give each its own name."
+                "are two decisions, give each its own name.",
             )
 
 
-def _defaults_read(function: _Function) -> Iterator[Slip]:
+def _defaults_read(function: _Function) -> Iterator[Finding]:
     owner = function.owner
     for node in function.nodes(ast.Attribute):
         named = ast.unparse(node.value) in {base.__name__ for base in type(owner).__mro__}
         if named and node.attr in parameters(code_of(owner)) and function.tree.name != "validate":
             default, value = getattr(type(owner), node.attr, None), getattr(owner, node.attr)
             if isinstance(value, int | float) and value != default:
-                yield Slip(
+                yield Finding(
+                    "default-read",
+                    "warning",
                     f"{function.at(node)} is the default, {default}, and not the {value} that the "
-                    f"study sets. Unless that is meant, write self.{node.attr}."
+                    f"study sets. Unless that is meant, write self.{node.attr}.",
                 )
 
 
-def _copies_written(function: _Function, env: Env) -> Iterator[Slip]:
+def _copies_written(function: _Function, env: Env) -> Iterator[Finding]:
     for node, target in _stores(function):
         rows = getattr(target, "value", None)
         if isinstance(target, ast.Subscript) and isinstance(rows, ast.Subscript):
             column, index = _key(rows.value), rows.slice
             many = isinstance(index, ast.Compare) or ast.unparse(index) == "ids"
             if column in env.all_columns and many:
-                yield Slip(
+                yield Finding(
+                    "copy-written",
+                    "withheld",
                     f"{function.at(node)} writes to a copy, so {column} does not change. Index "
                     f'once, as in state["{column}"][ids[mask]].',
-                    True,
                 )
 
 
-def _labels_compared(function: _Function, env: Env) -> Iterator[Slip]:
+def _labels_compared(function: _Function, env: Env) -> Iterator[Finding]:
     kinds = {name: column.kind for name, column in env.all_columns.items()}
     for node in function.nodes(ast.Compare):
         left, text = node.left, getattr(node.comparators[0], "value", None)
@@ -157,14 +158,15 @@ def _labels_compared(function: _Function, env: Env) -> Iterator[Slip]:
         kind = {"actions": env.all_actions, "state": kinds, "obs": kinds}.get(source, {})
         if type(choice := kind.get(_key(left))) is Choice and isinstance(text, str):
             number = f" Compare with {choice.labels.index(text)}." if text in choice.labels else ""
-            yield Slip(
+            yield Finding(
+                "label-compared",
+                "withheld",
                 f"{function.at(node)} compares a Choice with text. On arrays a Choice is the "
                 f"number of its label, from 0, so the two are never equal.{number}",
-                True,
             )
 
 
-def _everyone_moved(function: _Function, env: Env) -> Iterator[Slip]:
+def _everyone_moved(function: _Function, env: Env) -> Iterator[Finding]:
     """A change to a whole column that rests on nothing but the state and the parameters."""
     own = {function.argument(0), function.argument(1), "np"}
     for node, target in _stores(function):
@@ -174,13 +176,15 @@ def _everyone_moved(function: _Function, env: Env) -> Iterator[Slip]:
         clipped = any(word in ast.unparse(node.value) for word in ("clip", "imum(", "round"))
         always = node in function.tree.body and _names(node.value) <= own and not clipped
         if name in env.all_columns and table_of(name) == "agents" and again and always:
-            yield Slip(
+            yield Finding(
+                "everyone-moved",
+                "warning",
                 f"{function.at(node)} changes everyone in every turn, so more often where agents "
-                "act one at a time. What happens once a round belongs in settle()."
+                "act one at a time. What happens once a round belongs in settle().",
             )
 
 
-def _nobody_indexed(function: _Function, targets: Collection[str]) -> Iterator[Slip]:
+def _nobody_indexed(function: _Function, targets: Collection[str]) -> Iterator[Finding]:
     """A target of -1, which means nobody, used as a row by code that never tests for it."""
     tested = (ast.unparse(node) for node in function.nodes(ast.Compare))
     if any(test.endswith((">= 0", "< 0", " -1")) for test in tested):
@@ -192,19 +196,26 @@ def _nobody_indexed(function: _Function, targets: Collection[str]) -> Iterator[S
         scatters = isinstance(node, ast.Call) and ast.unparse(node.func).endswith(".at")
         index = node.args[1:2] if scatters else [node.slice] if hasattr(node, "slice") else []
         if spelled & {*map(ast.unparse, index)}:
-            yield Slip(
+            yield Finding(
+                "nobody-indexed",
+                "warning",
                 f"{function.at(node)} takes a target as a row, but some are -1 for nobody, which "
-                "NumPy reads as the last agent. Use state.add, or keep the targets that are >= 0."
+                "NumPy reads as the last agent. Use state.add, or keep the targets that are >= 0.",
             )
 
 
-def _departed_measured(function: _Function, env: Env) -> Iterator[Slip]:
+def _departed_measured(function: _Function, env: Env) -> Iterator[Finding]:
     if any(word in ast.unparse(function.tree) for word in ("present", "everyone", "departed")):
         return
+    # A total may well be meant to include them, as in all papers that were ever written.
+    summed = {node.value for node in function.nodes(ast.Attribute) if node.attr == "sum"}
     for node in function.nodes(ast.Subscript):
-        if (name := _key(node)) in env.all_columns and table_of(name) == "agents":
-            yield Slip(
+        name = _key(node)
+        if name in env.all_columns and table_of(name) == "agents" and node not in summed:
+            yield Finding(
+                "departed-measured",
+                "warning",
                 f"{function.at(node)} also has the agents who have left. To leave them out, write "
-                f'state.present("{name}").'
+                f'state.present("{name}").',
             )
             return

@@ -1,0 +1,141 @@
+"""What it means for a verdict that its outcome still moves, and where longer runs take it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from pomg.audit.stats.findings import Finding
+from pomg.audit.stats.result import Analysis
+from pomg.audit.stats.verdict import Effect, named, number
+
+_SIDES = {"positive", "negative"}
+
+
+@dataclass(frozen=True)
+class Later:
+    """The same analysis on a sample of longer runs.
+
+    With `settled`, no arm moves any more. With `settling`, some arm that moved has come to rest,
+    so the outcome has a destination, and does not just pile up.
+    """
+
+    analysis: Analysis
+    rounds: int
+    settled: bool
+    settling: bool
+
+
+def _judged(analysis: Analysis) -> list[Effect]:
+    return analysis.effects if analysis.treatment else analysis.contrasts
+
+
+def _status(now: Effect, later: Effect, margin: float) -> str:
+    """Where a small sample puts an effect: by its estimate, if its interval rules out the rival."""
+    if later.status != "undecided" or later.low is None or later.high is None:
+        return later.status or "undecided"
+    estimate = later.estimate or 0
+    if abs(estimate) <= margin:
+        moved = not later.low <= (now.estimate or 0) <= later.high
+        return "negligible" if moved or now.status == "negligible" else "undecided"
+    if later.low > 0:
+        return "positive"
+    return "negative" if later.high < 0 else "undecided"
+
+
+def _changes(
+    now: Sequence[Effect], later: Sequence[Effect], margin: float
+) -> list[tuple[str, str]]:
+    """Each design's status at the last round, and in the longer runs."""
+    return [(a.status or "", _status(a, b, margin)) for a, b in zip(now, later, strict=True)]
+
+
+def only_grows(now: Analysis, later: Analysis) -> bool:
+    """Whether every effect keeps its status and none shrinks, as where a total piles up."""
+    pairs = list(zip(_judged(now), _judged(later), strict=True))
+    kept = all(a == b for a, b in _changes(_judged(now), _judged(later), now.margin or 0))
+    large = [(a.estimate or 0, b.estimate or 0) for a, b in pairs if a.status in _SIDES]
+    return kept and all(abs(b) >= abs(a) for a, b in large)
+
+
+def findings(
+    now: Analysis, moving: Sequence[bool], rounds: Sequence[int], later: Later | None
+) -> Iterator[Finding]:
+    """`moving` says for each design whether an arm moves at its last round, one of `rounds`."""
+    opening = f"At round {rounds[0]:,}" if len(rounds) == 1 else "At the last round"
+    opening += f", {now.outcome} is still moving"
+    opening += _where(now, now.effects, moving)
+    if later is None:
+        flat = [m for e, m in zip(now.effects, moving, strict=True) if e.status == "negligible"]
+        if now.verdict == "vanishes" and all(flat):
+            text = f"{opening}, so the designs without an effect may only be slower."
+            yield Finding("still-moving", "inconclusive", text)
+        else:
+            text = f"{opening}, so longer runs may give another result."
+            yield Finding("still-moving", "caveat", text)
+        yield _advice(now, "Play more rounds, until the outcome settles.", rounds)
+        return
+    code, overturns, said = _compared(now, later)
+    text = f"{opening}. In a sample played on to round {later.rounds:,}, {said}"
+    if not later.settled:
+        text += " It has not settled there either."
+    yield Finding(code, "inconclusive" if overturns else "caveat", text)
+    if code != "same-later":
+        yield _advice(now, f"Run the study with {later.rounds:,} rounds.", rounds)
+
+
+def _advice(now: Analysis, step: str, rounds: Sequence[int]) -> Finding:
+    if len(rounds) == 1:
+        step += (
+            f" If round {rounds[0]:,} is the one that matters, say so: give {now.outcome} the "
+            f"window [{rounds[0]}, {rounds[0]}]."
+        )
+    return Finding("last-round", "advice", step)
+
+
+def _compared(now: Analysis, later: Later) -> tuple[str, bool, str]:
+    """A code, whether the longer runs overturn the verdict, and what they show."""
+    margin, judged = now.margin or 0, _judged(now)
+    changes = _changes(judged, _judged(later.analysis), margin)
+    ends = {end for _, end in changes}
+    what = "the effect" if now.treatment else "the difference"
+
+    flipped = [{start, end} == _SIDES for start, end in changes]
+    grown = [start == "negligible" and end in _SIDES for start, end in changes]
+    faded = [start in _SIDES and end == "negligible" for start, end in changes]
+    size = _sizes(_judged(later.analysis))
+    agree = len(ends) == 1 and "undecided" not in ends
+    if now.verdict in ("vanishes", "reverses") and agree and later.settling:
+        return "speed", True, f"every design has an effect of {size}: they differ in speed only."
+    if any(flipped):
+        return (
+            "flips-later",
+            True,
+            f"{what} changes its sign{_where(now, judged, flipped)}, and is {size}.",
+        )
+    if any(grown):
+        stands = now.verdict == "vanishes" and ("negligible", "negligible") in changes
+        overturns = later.settling and not stands and now.headline != "sensitive"
+        return "appears-later", overturns, f"{what} passes the margin{_where(now, judged, grown)}."
+    if any(faded):
+        who = "arms" if now.treatment else "designs"
+        said = f"{what} is gone{_where(now, judged, faded)}, so the {who} differ in speed only."
+        return "speed", False, said
+    if "undecided" in ends:
+        return "unclear-later", False, f"{what} is {size}, which so few seeds leave open."
+    contrasts = _changes(now.contrasts, later.analysis.contrasts, margin)
+    if now.sensitivity == "sensitive" and {end for _, end in contrasts} == {"negligible"}:
+        return "speed", False, f"every design has an effect of {size}: they differ in speed only."
+    lasting = later.settled and ends & _SIDES
+    ending = ": a difference of destination, and not just of speed." if lasting else "."
+    return "same-later", False, f"{what} is {size}{ending}"
+
+
+def _where(now: Analysis, effects: Sequence[Effect], chosen: Sequence[bool]) -> str:
+    """Such as " in 2 of 6 designs (...)", with twins as one. Empty if all are chosen."""
+    designs = [effect.design for at, effect in enumerate(now.effects) if at not in now.twins]
+    some = [e.design for e, yes in zip(effects, chosen, strict=True) if yes and e.design in designs]
+    return "" if all(chosen) or not some else f" in {named(some, designs)}"
+
+
+def _sizes(effects: Sequence[Effect]) -> str:
+    estimates = [effect.estimate or 0 for effect in effects]
+    return " to ".join(dict.fromkeys([number(min(estimates)), number(max(estimates))]))
