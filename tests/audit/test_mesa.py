@@ -213,8 +213,9 @@ def test_a_notebooks_loop_is_reordered_where_its_source_is_not_known(monkeypatch
     settings = {"rounds": 1, "scheduler": "shuffled", "activates": "step"}
     sent = cloudpickle.dumps(player_of(cell["Mine"], settings))
     del linecache.cache["<cell>"]
-    log = pickle.loads(sent).play(0, Ask()).final.model.log
-    assert sorted(log) == NUMBERS != log
+    run = pickle.loads(sent).play(0, Ask())
+    assert sorted(run.final.model.log) == NUMBERS != run.final.model.log
+    assert run.facts["calls"][0][0] == "<cell>:4"
 
 
 class Clinic(mesa.Model):

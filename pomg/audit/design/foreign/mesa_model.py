@@ -17,7 +17,7 @@ from pomg.audit.design.foreign.measures import Measures, computed
 from pomg.audit.design.foreign.order import ORDERS, Order
 from pomg.audit.design.foreign.overview import Trial, overview
 from pomg.audit.design.foreign.reporters import Replay, Started
-from pomg.audit.design.foreign.rewriting import Texts, rewritten, texts_of
+from pomg.audit.design.foreign.rewriting import Source, rewritten, sources_of
 from pomg.audit.design.foreign.wording import cautions, listed
 from pomg.audit.design.player import Ask, Played
 from pomg.kernel.config.component import Component, Count, parameters
@@ -67,7 +67,7 @@ def is_model(code: Any) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class MesaModel(Foreign):
-    texts: Texts | None = None  # read once, where the study is laid out
+    sources: tuple[Source, ...] = ()  # read once, where the study is laid out
 
     def __post_init__(self) -> None:
         if not is_model(self.code):
@@ -78,8 +78,8 @@ class MesaModel(Foreign):
         if versions.installed() < versions.OLDEST:
             version = sys.modules["mesa"].__version__
             raise PomgError(f"Mesa {version} is too old for pomg.", "Run: pip install mesa==2.1.5")
-        if self.texts is None:
-            object.__setattr__(self, "texts", texts_of(self.code))
+        if not self.sources:
+            object.__setattr__(self, "sources", sources_of(self.code))
 
     @property
     def playing(self) -> Playing:
@@ -194,7 +194,7 @@ class MesaModel(Foreign):
             if how.seed_globals:
                 stack.enter_context(chance.seeded_globals(seed))
             if stands_in:
-                stack.enter_context(standing_in(order, rewritten(self.code, self.texts)))
+                stack.enter_context(standing_in(order, rewritten(self.code, self.sources)))
             model = constructor_of(self.code).build(seed, values)
             stack.callback(versions.let_go, model)
             yield model, partial(order.step, model, versions.stepper(model))

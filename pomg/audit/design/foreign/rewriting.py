@@ -15,7 +15,7 @@ from functools import lru_cache
 from importlib.util import decode_source
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from pomg.audit.design.foreign import versions
 from pomg.audit.design.foreign.access import function_of, instructions
@@ -24,15 +24,31 @@ from pomg.audit.design.foreign.loops import Loop
 from pomg.io.fingerprint import is_installed, is_users
 from pomg.kernel.config.project import project_of
 
-Texts = tuple[tuple[str, str], ...]  # the name and the text of source files
 _COLLECTING = {"append", "add", "print"}  # to hand an agent to these does nothing to it
 
 
-def texts_of(model_class: type) -> Texts:
-    """The sources that a worker may not be able to read, such as a notebook's cells."""
-    loose = [each for each in functions_of(model_class) if not project_of(each.__module__)]
-    by_file = {function.__code__.co_filename: function for function in loose}
-    return tuple((file, source_of(function)) for file, function in by_file.items())
+class Source(NamedTuple):
+    """Where the function of this name and line was written."""
+
+    name: str
+    line: int
+    file: str
+    text: str
+
+
+def sources_of(model_class: type) -> tuple[Source, ...]:
+    """What a worker cannot look up: code from a script or a notebook reaches it without a file."""
+    codes = [each.__code__ for each in functions_of(model_class) if not project_of(each.__module__)]
+    texts = {file: _text_of(file) for file in {code.co_filename for code in codes}}
+    return tuple(
+        Source(code.co_qualname, code.co_firstlineno, code.co_filename, texts[code.co_filename])
+        for code in codes
+    )
+
+
+def _text_of(file: str) -> str:
+    linecache.checkcache(file)
+    return "".join(linecache.getlines(file))
 
 
 def functions_of(model_class: type) -> dict[FunctionType, type | None]:
@@ -72,32 +88,28 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def source_of(function: FunctionType) -> str:
-    file = function.__code__.co_filename
-    if project := project_of(function.__module__):
-        return decode_source(project.layout.source(Path(file)))
-    linecache.checkcache(file)
-    return "".join(linecache.getlines(file))
-
-
 @lru_cache(maxsize=16)
-def rewritten(model_class: type, texts: Texts | None) -> dict[FunctionType, CodeType]:
-    """New code for each function that has a loop. `texts` come from `texts_of`."""
+def rewritten(model_class: type, sources: tuple[Source, ...]) -> dict[FunctionType, CodeType]:
+    """The code that each of the model's functions has while its agents are reordered."""
     scheduler = versions.scheduler_class()
+    known = {(source.name, source.line): (source.file, source.text) for source in sources}
     found = {}
     for function, owner in functions_of(model_class).items():
-        has_loop = any(step.opname == "FOR_ITER" for step in instructions(function.__code__))
+        code = function.__code__
+        file, text = known.get((code.co_qualname, code.co_firstlineno), (code.co_filename, ""))
+        if project := project_of(function.__module__):
+            file = code.co_filename
+            text = decode_source(project.layout.source(Path(file)))
+        found[function] = code = code.replace(co_filename=file)
+        has_loop = any(step.opname == "FOR_ITER" for step in instructions(code))
         if has_loop and not inspect.isgeneratorfunction(function):
-            text = dict(texts or ()).get(function.__code__.co_filename) or source_of(function)
             schedules = bool(owner and scheduler and issubclass(owner, scheduler))
-            if code := _rewrite(function, text, schedules):
-                found[function] = code
+            found[function] = _rewrite(code, text, _Rewriter(function, file, schedules)) or code
     return found
 
 
-def _rewrite(function: FunctionType, text: str, schedules: bool) -> CodeType | None:
+def _rewrite(old: CodeType, text: str, rewriter: "_Rewriter") -> CodeType | None:
     """None if the text is not the source of the function, as after an edit."""
-    old = function.__code__
     try:
         whole = ast.parse(text)
     except SyntaxError:
@@ -106,7 +118,6 @@ def _rewrite(function: FunctionType, text: str, schedules: bool) -> CodeType | N
     # A notebook compiles each statement alone, which gives slightly other bytecode.
     for tree in (whole, ast.Module(around, [])):
         if _compiled(tree, old) == old:
-            rewriter = _Rewriter(function, schedules)
             new = _compiled(ast.fix_missing_locations(rewriter.visit(tree)), old)
             assert new is not None
             return new.replace(co_consts=tuple(rewriter.loops.get(c, c) for c in new.co_consts))
@@ -125,8 +136,8 @@ def _compiled(tree: ast.Module, like: CodeType) -> CodeType | None:
 class _Rewriter(ast.NodeTransformer):
     """Rewrites the loops of one function. A text constant holds the place of each `Loop`."""
 
-    def __init__(self, function: FunctionType, schedules: bool) -> None:
-        self.function, self.schedules = function, schedules
+    def __init__(self, function: FunctionType, file: str, schedules: bool) -> None:
+        self.function, self.file, self.schedules = function, file, schedules
         self.loops: dict[Any, Loop] = {}
 
     def visit_For(self, node: ast.For) -> ast.For:
@@ -150,7 +161,7 @@ class _Rewriter(ast.NodeTransformer):
                 agents.add(ast.unparse(part.targets[0]))
         called = [name for part in inside if (name := _method_called(part, agents))]
         call = Call(
-            self.function.__code__.co_filename,
+            self.file,
             node.lineno,
             tuple(dict.fromkeys(called)),
             evident=self.schedules and "step" in called,
