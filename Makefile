@@ -11,13 +11,14 @@ OLDEST_TESTS ?= tests/kernel tests/io tests/record/test_recording.py tests/audit
 	tests/audit/test_cluster.py tests/llm/test_local.py tests/llm/test_remote.py \
 	tests/web/test_guard.py tests/envs/test_picture.py tests/testing/test_strategies.py
 
-.PHONY: demo test bench oldest lint
+.PHONY: demo test bench oldest mesa lint
 
 demo: .venv/.core
 	$(BIN)/pomg demo
 
-test: lint
+test: lint .venv/mesa-2.4
 	$(BIN)/pytest -q -n 2 --dist loadfile --durations $(SLOWEST)
+	PYTHONPATH=.venv/mesa-2.4 $(BIN)/pytest -q tests/audit/test_mesa.py
 
 bench: .venv/.core
 	$(BIN)/pip $(INSTALL) -e '.[bench]'
@@ -34,6 +35,18 @@ oldest:
 	.venv-oldest/bin/pomg demo --out .venv-oldest/demo
 	.venv-oldest/bin/pytest -q $(OLDEST_TESTS)
 
+# The newest Mesa 3 and Mesa 4 need Python 3.12 or later: make mesa PYTHON=python3.12
+mesa:
+	$(PYTHON) -m venv --clear .venv-mesa
+	.venv-mesa/bin/pip $(INSTALL) -e '.[testing]'
+	for wanted in 'mesa>=3.4,<4' 'mesa>=4.0.0a0,<5'; do \
+		.venv-mesa/bin/pip $(INSTALL) --upgrade "$$wanted" && \
+		.venv-mesa/bin/pytest -q tests/audit/test_mesa.py && \
+		.venv-mesa/bin/pomg audit mesa:mesa.examples:Schelling --out .venv-mesa/audit --workers 1 \
+			--set rounds=3 --treatment homophily=0.7 --outcome pct_happy --margin 1 --seeds 4 \
+		|| exit 1; \
+	done
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -43,6 +56,10 @@ lint: .venv/.dev
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+# Its own dependencies serve only its pictures.
+.venv/mesa-2.4: | $(BIN)/pip
+	$(BIN)/pip $(INSTALL) --no-deps --target $@ mesa==2.4.0
 
 .venv/.core: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip $(INSTALL) -e .

@@ -111,6 +111,15 @@ class TwoLoops(Town):
             person.pay()
 
 
+class ByStageName(Town):
+    activates = "for"
+
+    def turns(self):
+        for stage in ("choose", "pay"):
+            for person in self.people:
+                getattr(person, stage)()
+
+
 class TidiedUp(Town):
     def turns(self):
         self.agents.do("clear")
@@ -149,6 +158,12 @@ class ChooseThenPay(Town):
     def turns(self):
         self.agents.shuffle().do("choose")
         self.agents.do("pay")
+
+
+class TwoFunctions(Town):
+    def turns(self):
+        self.agents.shuffle().do(lambda person: person.choose())
+        self.agents.shuffle().do(lambda person: person.pay())
 
 
 class PaidByTheModel(Town):
@@ -209,10 +224,10 @@ class Staged(Scheduled):
         return mesa.time.StagedActivation(self, stage_list=["choose", "pay"], shuffle=True)
 
 
-MODELS = [PlainLoop, EveryLoop, LoopByKey, TwoLoops]
+MODELS = [PlainLoop, EveryLoop, LoopByKey, TwoLoops, ByStageName]
 if hasattr(mesa.Model, "agents"):
     MODELS += [TidiedUp, TidiedAtRandom, OnlyTidied, StepThenAdvance, NamedHalf, ChooseThenPay]
-    MODELS += [PaidByTheModel, OrderBook, Lottery]
+    MODELS += [TwoFunctions, PaidByTheModel, OrderBook, Lottery]
 if OLD:
     MODELS += [Scheduled, ByType, Simultaneous, Staged]
 

@@ -43,3 +43,13 @@ jobs:
         with:
           python-version: "3.13"
       - run: make demo
+
+  newest-mesa:
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.13"
+      - run: make mesa

@@ -288,7 +288,9 @@ def test_as_written_is_a_plain_run_with_each_rounds_values_after_its_step(code, 
     assert run.model.random.getstate() == plain.random.getstate()
     assert run.measures["cases"].tolist() == [0, 5, 10, 15, 20]
     assert run.measures["year"].tolist() == [2020, 2021, 2022, 2023, 2024]
-    if code is not Sparse:
+    if code is Last:  # some versions call a reporter twice at first, to check it
+        assert run.measures["new"].tolist()[1:] == plain.data.model_vars["new"][-4:]
+    elif code is not Sparse:
         assert run.measures["new"].tolist() == [0, 5, 5, 5, 5]
 
 

@@ -3,7 +3,7 @@
 import io
 import pickle
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
@@ -20,6 +20,7 @@ from pomg.kernel.config.errors import PomgError
 from pomg.kernel.config.project import Project, Snapshot, project_of
 from pomg.llm import Budget
 
+_MOST_DATA = 200 * 10**6  # bytes of the files that a project's code names
 _copies: Path | None = None  # in a worker on another machine, where the user's files are
 
 
@@ -61,7 +62,7 @@ class Parcel:
         for project in projects:
             imported.update(project.snapshot.shared.values())
             if files is not None:
-                inside |= project.layout.data()
+                inside.update(_smallest(project.layout.data()))
         contents = {str(path): path.read_bytes() for path in inside if path.is_file()}
         snapshots = [deepcopy(project.snapshot) for project in projects]
         home = str(folder or Path.cwd())
@@ -97,6 +98,15 @@ class Parcel:
                 "Give the workers the same Python and packages as here.",
             ) from None
         return variants, budget
+
+
+def _smallest(files: Collection[Path]) -> Iterator[Path]:
+    """As many files as fit. A text in the code may also name a folder of large results."""
+    room = _MOST_DATA
+    for size, path in sorted((path.stat().st_size, path) for path in files):
+        room -= size
+        if room >= 0:
+            yield path
 
 
 def _under(root: Path, path: str) -> Path:

@@ -66,6 +66,7 @@ class Calls:
         self.kinds: dict[Call, set[type]] = {}  # the classes of the agents that each has reached
         self.handling: dict[Call, Handling] = {}
         self._access: dict[Call, Access] = {}
+        self._repeated: set[Call] = set()
         self.misjudged = False  # as the model's own `except:` may swallow the exception
 
     def meet(self, call: Call, agents: Sequence[Any]) -> Handling:
@@ -74,11 +75,20 @@ class Calls:
         if call not in self.kinds or not kinds <= self.kinds[call]:
             self.kinds.setdefault(call, set()).update(kinds)
             self._access = {each: self._access_of(each) for each in self.kinds}
-            before, self.handling = self.handling, {each: self._judge(each) for each in self.kinds}
-            if self.draws and not before.items() <= self.handling.items():
-                self.misjudged = True
-                raise Misjudged
+            self._judge_all()
         return self.handling[call]
+
+    def repeats(self, call: Call) -> None:
+        """Note that a call reaches an agent twice in a step, as a loop over stages does."""
+        if call not in self._repeated:
+            self._repeated.add(call)
+            self._judge_all()
+
+    def _judge_all(self) -> None:
+        before, self.handling = self.handling, {call: self._judge(call) for call in self.kinds}
+        if self.draws and not before.items() <= self.handling.items():
+            self.misjudged = True
+            raise Misjudged
 
     def is_named(self, call: Call) -> bool:
         return bool({call.place, *call.methods} & {*(self.activates or ())})
@@ -103,13 +113,10 @@ class Calls:
     def _judge(self, call: Call) -> Handling:
         if not self._is_turn(call):
             return Handling.LEFT
-        # The same method, called from a second place, is no other phase.
-        others = [
-            o for o in self.kinds if o != call and not (o.methods and o.methods == call.methods)
-        ]
+        others = [other for other in self.kinds if other != call]
         alike = [other for other in others if self.kinds[other] & self.kinds[call]]
         is_one_of_several = any(map(self._is_turn, alike)) and not self.is_named(call)
-        if is_one_of_several or self._is_phase(call, others, alike):
+        if call in self._repeated or is_one_of_several or self._is_phase(call, others, alike):
             return Handling.PERMUTED
         return Handling.DRAWN
 

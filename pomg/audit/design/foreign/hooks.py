@@ -78,6 +78,7 @@ def _while_ordered(stand_in: Method, original: Method) -> Method:
 
 
 def _create(order: Order, original: Method, agent: Any, /, *args: Any, **kwargs: Any) -> None:
+    order.has_agents = True
     order.rank(agent)
     original(agent, *args, **kwargs)
 

@@ -9,7 +9,6 @@ from typing import Any
 from pomg.audit.design.foreign import versions
 from pomg.audit.design.foreign.calls import Call
 from pomg.audit.design.foreign.order import Order, Turns, current
-from pomg.io.fingerprint import is_users
 
 SHUFFLED = "_pomg_shuffled"  # marks what an agent set's `shuffle` returned
 Getter = Callable[[Any], Any]
@@ -36,7 +35,7 @@ class Loop:
             rest = iter(items)
             first = list(islice(rest, 1))
             items = chain(first, rest)
-        getter = _getter_of_agent(first[0], getters) if first else None
+        getter = _getter_of_agent(order, first[0], getters) if first else None
         if getter is None:
             return items
         call, shuffles = self.call, was_shuffled(items)
@@ -48,7 +47,7 @@ class Loop:
         with order.aside():
             listed = list(items)
             agents = [_tried(getter, item) for item in listed]
-        turns = order.deal(call, agents, shuffles) if all(map(_is_agent, agents)) else None
+        turns = order.deal(call, agents, shuffles) if all(map(order.is_agent, agents)) else None
         if turns is None:
             return _aside(order, items if isinstance(items, Collection) else listed)
         if isinstance(items, tuple(versions.agent_sets())):
@@ -86,19 +85,13 @@ def was_shuffled(agents: Any) -> bool:
     return SHUFFLED in marks
 
 
-def _getter_of_agent(item: Any, getters: Sequence[Getter]) -> Getter | None:
-    if isinstance(item, tuple) and sum(map(_is_agent, item)) > 1:  # a loop over pairs
+def _getter_of_agent(order: Order, item: Any, getters: Sequence[Getter]) -> Getter | None:
+    if isinstance(item, tuple) and sum(map(order.is_agent, item)) > 1:  # a loop over pairs
         return None
-    return next((getter for getter in getters if _is_agent(_tried(getter, item))), None)
+    return next((getter for getter in getters if order.is_agent(_tried(getter, item))), None)
 
 
 def _tried(getter: Getter, item: Any) -> Any:
     with suppress(Exception):  # the loop's body may guard the expression, or define its names
         return getter(item)
     return None
-
-
-def _is_agent(value: Any) -> bool:
-    from mesa import Agent
-
-    return isinstance(value, Agent) or (is_users(type(value)) and hasattr(value, "__weakref__"))

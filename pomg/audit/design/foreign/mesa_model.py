@@ -23,7 +23,6 @@ from pomg.audit.design.player import Ask, Played
 from pomg.kernel.config.component import Component, Count, parameters
 from pomg.kernel.config.errors import PomgError, explained, unknown
 
-_VERSION = 1  # of how orders are dealt and measures taken, so that no run of another is reused
 _TRIAL_ROUNDS, _TRIAL_VALUE = 5, 10
 _MEANINGS = {
     "as-written": "Agents act in the order that the model's own code gives them.",
@@ -102,7 +101,7 @@ class MesaModel(Foreign):
     @property
     def identity(self) -> Any:
         measured = [bool(self.wanted), computed(self.code, self.wanted)]
-        return [*super().identity, measured, _VERSION, sys.modules["mesa"].__version__]
+        return [*super().identity, measured, sys.modules["mesa"].__version__]
 
     def changed(self, changes: Mapping[str, Any]) -> Self:
         if "exposure" in changes and "exposure" not in self.defaults:

@@ -1,7 +1,9 @@
 """The activation order of one run of a Mesa model."""
 
 import random
+import sys
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,6 +12,7 @@ from typing import Any
 
 from pomg.audit.design.foreign import versions
 from pomg.audit.design.foreign.calls import Call, Calls, Handling, Misjudged
+from pomg.io.fingerprint import is_users
 
 ORDERS = ("as-written", "fixed-order", "shuffled", "random")
 current: ContextVar["Order | None"] = ContextVar("order", default=None)
@@ -21,14 +24,18 @@ class Order:
     def __init__(self, name: str, seed: int, calls: Calls) -> None:
         self.name, self.calls = name, calls
         self.listening = False  # not in the constructor, in a reporter, or within an agent's turn
+        self.has_agents = False  # of Mesa's kind; a model without any may have plain objects
         self._stream = random.Random(f"order {seed}")
         self._births: dict[int, tuple[weakref.ref[Any], int]] = {}
         self._numbers = count()
         self._dealt: dict[tuple[Any, ...], tuple[set[Call], list[int]]] = {}
+        self._reached: dict[Call, set[int]] = defaultdict(set)  # in this step
         self._model: Any = None
 
     def step(self, model: Any, step: Callable[[], Any]) -> None:
-        self._model, self._dealt, self.listening = model, {}, True
+        self._dealt.clear()
+        self._reached.clear()
+        self._model, self.listening = model, True
         try:
             step()
         finally:
@@ -52,6 +59,11 @@ class Order:
             known = self._births[id(agent)] = weakref.ref(agent), next(self._numbers)
         return known[1]
 
+    def is_agent(self, value: Any) -> bool:
+        if self.has_agents:
+            return isinstance(value, sys.modules["mesa"].Agent)
+        return is_users(type(value)) and hasattr(value, "__weakref__")
+
     def reorders(self, call: Call, agents: Sequence[Any]) -> bool:
         handling = self.calls.meet(call, agents) if agents else Handling.LEFT
         return handling is not Handling.LEFT and self.name != "as-written"
@@ -61,6 +73,9 @@ class Order:
         if not self.reorders(call, agents):
             return None
         ranks = [self.rank(agent) for agent in agents]
+        if not self._reached[call].isdisjoint(ranks):
+            self.calls.repeats(call)
+        self._reached[call].update(ranks)
         by_birth = sorted(range(len(agents)), key=ranks.__getitem__)
         if self.name == "fixed-order":
             return Turns(self._model, agents, by_birth)

@@ -218,6 +218,8 @@ def _commands(node: ast.AST, agents: set[str]) -> bool:
     match node:
         case ast.Attribute(owner, ctx=ast.Store()):
             return ast.unparse(owner) in agents
+        case ast.Call(ast.Call(ast.Name("getattr"), [owner, _])):
+            return ast.unparse(owner) in agents
         case ast.Expr(ast.Call(function, arguments) as call):
             collects = ast.unparse(function).rpartition(".")[2] in _COLLECTING
             hands_on = any(ast.unparse(argument) in agents for argument in arguments)

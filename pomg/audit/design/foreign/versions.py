@@ -23,38 +23,50 @@ class OtherVersion(Unplayable):
 class _Sign(NamedTuple):
     """Text, in a failing line or in its error, of code for the versions from `since` to `until`."""
 
-    pattern: str
+    patterns: list[str]
     since: tuple[int, int]
     until: tuple[int, int]
     install: str
+
+    def is_in(self, text: str) -> bool:
+        return any(re.search(pattern, text) for pattern in self.patterns)
 
     @property
     def major(self) -> str:
         return re.findall(r"\d", self.install)[0]
 
 
-_SCHEDULERS = r"mesa\.time'|(Random|Simultaneous|Staged)Activation|BaseScheduler"
-_MESA_2 = (
-    r"next_id|mesa\.visualization\.(Modular|modules|UserParam)|'int' object .* 'register_agent'"
-)
-_WITH_ID = r"__init__\((self, *)?(\w*id|pos|name|\w+\.next_id\(\)), *model\)"
-_MESA_3 = r"create_agents|argument: 'model'|attribute '(steps|rng|agents_by_type|shuffle_do)'"
-_MESA_1 = (
-    r"name '(Grid|UserSettableParameter|BatchRunner)' from 'mesa|, *\w+, *\w+\)? in \S*coord_iter"
-    r"|attribute '(_(place|remove)_agent|find_empty|neighbor_iter|position_agent|agent_buffer)'"
-)
-_SIGNS = (
+def _lacks(*names: str) -> str:
+    return f"has no attribute '({'|'.join(names)})'"
+
+
+_MESA_1 = [
+    r"name '(Grid|UserSettableParameter|BatchRunner)' from 'mesa",
+    r", *\w+, *\w+\)? in \S*coord_iter",
+    _lacks("_place_agent", "_remove_agent", "find_empty", "neighbor_iter", "agent_buffer"),
+]
+_OWN_AGENTS = [r"trying to set model\.agents", f"AgentSet' object {_lacks('append')}"]
+_MESA_2 = [
+    r"mesa\.visualization\.(Modular|modules|UserParam)",
+    r"__init__\((self, *)?(\w*id|pos|name), *model\)",
+    _lacks("next_id", "register_agent", "_agents", "agent_id_counter"),
+]
+_SCHEDULERS = [r"mesa\.time'", "(Random|Simultaneous|Staged)Activation", "BaseScheduler"]
+_MESA_3 = ["argument: 'model'", _lacks("create_agents", "rng", "agents_by_type", "shuffle_do")]
+_MESA_3_5 = [r"experimental\.scenarios", _lacks("run_for", "schedule_event", "schedule_recurring")]
+_BEFORE_4 = [r"mesa\.space", f"'mesa' {_lacks('space')}", "seed=", r"\.devs", "batch_?run"]
+_SIGNS = (  # the oldest first
     _Sign(_MESA_1, (0, 0), (1, 99), "mesa<=1.2.1"),
-    _Sign(r"trying to set model\.agents", (2, 1), (2, 1), "mesa==2.1.5"),
-    _Sign(f"{_MESA_2}|{_WITH_ID}", (2, 1), (2, 4), "mesa==2.4.0"),
+    _Sign(_OWN_AGENTS, (2, 1), (2, 1), "mesa==2.1.5"),
+    _Sign([_lacks("_steps")], (2, 4), (2, 4), "mesa==2.4.0"),
+    _Sign(_MESA_2, (2, 1), (2, 4), "mesa==2.4.0"),
     _Sign(_SCHEDULERS, (2, 1), (3, 0), "mesa==2.4.0"),
-    _Sign(
-        r"experimental\.scenarios|\.(run_for|schedule_recurring)\(", (3, 5), (4, 99), "mesa>=3.5"
-    ),
-    _Sign(r"mesa\.discrete_space", (3, 2), (4, 99), "mesa>=3.2,<4"),
-    _Sign(r"experimental\.cell_space", (2, 3), (3, 3), "mesa==3.1.5"),
-    _Sign(_MESA_3, (3, 0), (3, 99), "mesa>=3,<4"),
-    _Sign(r"mesa\.space|'space'|seed=|\.devs|batch_?run", (2, 1), (3, 99), "mesa>=3,<4"),
+    _Sign([r"experimental\.cell_space"], (2, 3), (3, 3), "mesa==3.1.5"),
+    _Sign(_MESA_3_5, (3, 5), (4, 99), "mesa>=3.5"),
+    _Sign([r"mesa\.discrete_space"], (3, 2), (4, 99), "mesa>=3.2,<4"),
+    _Sign(_MESA_3, (3, 0), (4, 99), "mesa>=3,<4"),
+    _Sign([_lacks("steps")], (3, 0), (3, 99), "mesa>=3,<4"),
+    _Sign(_BEFORE_4, (2, 1), (3, 99), "mesa>=3,<4"),
 )
 
 
@@ -99,13 +111,13 @@ def _version_for(error: BaseException) -> _Sign | None:
     own = [entry for entry, name in modules if not (is_mesas(name) or name.startswith("pomg."))]
     failing = "\n".join([str(error), *(entry.line or "" for entry in own[-1:])])
     unmet = [sign for sign in _SIGNS if not sign.since <= installed() <= sign.until]
-    if not any(re.search(sign.pattern, failing) for sign in unmet):
+    if not any(sign.is_in(failing) for sign in unmet):
         return None
     # The rest of the file may ask for a still older one.
     files = [Path(entry.filename) for entry in own[-1:]]
     text = "\n".join([failing, *(f.read_text(errors="replace") for f in files if f.is_file())])
     code = re.sub(r"#.*", "", text)
-    return next((sign for sign in unmet if re.search(sign.pattern, code)), None)
+    return next((sign for sign in unmet if sign.is_in(code)), None)
 
 
 def seed_keyword() -> str:
