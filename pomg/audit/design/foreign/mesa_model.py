@@ -1,8 +1,9 @@
 """An unchanged Mesa model, as a player."""
 
+import io
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -132,7 +133,8 @@ class MesaModel(Foreign):
         guessed = dict.fromkeys(missing, _TRIAL_VALUE)
         trial = Trial(guessed)
         try:
-            calls, played = self.changed(guessed)._run(0, Ask(rounds=_TRIAL_ROUNDS), watch=True)
+            with redirect_stdout(io.StringIO()):  # many models print in every turn
+                calls, played = self.changed(guessed)._run(0, Ask(rounds=_TRIAL_ROUNDS), watch=True)
             trial = Trial(guessed, calls, played)
         except Exception as error:
             if not guessed or isinstance(error, versions.OtherVersion):
