@@ -43,6 +43,9 @@ class Person(mesa.Agent):
         self.pledge = self.number % 3
         self.cash -= self.pledge
 
+    def meet(self, other):
+        self.cash += other is not self
+
     def offer(self):
         self.model.offers[self.number] = 1
 
@@ -193,6 +196,16 @@ class Lottery(Town):
         self.paid += 3 * len({*winners[4:]})
 
 
+class Paired(Town):
+    """Under draws, some would meet themselves."""
+
+    def turns(self):
+        before = None
+        for person in self.agents.shuffle():
+            person.meet(before)
+            before = person
+
+
 class Scheduled(Town):
     def prepare(self):
         self.schedule = self.scheduler()
@@ -227,7 +240,7 @@ class Staged(Scheduled):
 MODELS = [PlainLoop, EveryLoop, LoopByKey, TwoLoops, ByStageName]
 if hasattr(mesa.Model, "agents"):
     MODELS += [TidiedUp, TidiedAtRandom, OnlyTidied, StepThenAdvance, NamedHalf, ChooseThenPay]
-    MODELS += [TwoFunctions, PaidByTheModel, OrderBook, Lottery]
+    MODELS += [TwoFunctions, PaidByTheModel, OrderBook, Lottery, Paired]
 if OLD:
     MODELS += [Scheduled, ByType, Simultaneous, Staged]
 

@@ -119,7 +119,7 @@ def test_one_who_was_removed_does_not_act_again(monkeypatch):
 def test_a_model_with_its_own_loop_is_told_that_the_order_did_nothing():
     audit = pomg.audit.run(markets.ByHand, rounds=3, seeds=3, outcome="broke", **HERE)
     assert set(audit.runs["scheduler"]) == {"as-written", "fixed-order", "shuffled", "random"}
-    assert "The factor scheduler did nothing" in " ".join(audit.notes)
+    assert "The factor scheduler did nothing" in " ".join(audit.warnings)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ Getter = Callable[[Any], Any]
 @dataclass(frozen=True, eq=False)
 class Loop:
     call: Call
-    always_calls: bool  # its body calls the agent's `step`, or another method without a condition
+    activates: bool  # its body calls each agent's `step`, or plainly calls another method
 
     def over(
         self, items: Iterable[Any], getters: Sequence[Getter], source: Getter
@@ -39,7 +39,7 @@ class Loop:
         if getter is None:
             return items
         call, shuffles = self.call, was_shuffled(items)
-        if shuffles and self.always_calls and not call.stops:
+        if shuffles and self.activates and not call.stops:
             call = replace(call, evident=True)
         # A generator may be endless, or depend on the turns, so it is read only to reorder it.
         if not isinstance(items, Collection) and not order.reorders(call, [getter(first[0])]):

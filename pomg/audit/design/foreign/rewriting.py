@@ -171,7 +171,9 @@ class _Rewriter(ast.NodeTransformer):
             function=self.function,
         )
         plain = [statement.value for statement in node.body if isinstance(statement, ast.Expr)]
-        return Loop(call, "step" in called or any(_method_called(part, agents) for part in plain))
+        always_calls = any(_method_called(part, agents) for part in plain)
+        picks = any(_carries(part, agents) for part in inside)
+        return Loop(call, "step" in called or (always_calls and not picks))
 
 
 def _agents(loop: ast.For) -> list[str]:
@@ -224,6 +226,16 @@ def _commands(node: ast.AST, agents: set[str]) -> bool:
             collects = ast.unparse(function).rpartition(".")[2] in _COLLECTING
             hands_on = any(ast.unparse(argument) in agents for argument in arguments)
             return bool(_method_called(call, agents)) or (hands_on and not collects)
+    return False
+
+
+def _carries(node: ast.AST, agents: set[str]) -> bool:
+    """Whether it counts the agents or keeps one for later, as a loop that ranks or pairs does."""
+    match node:
+        case ast.AugAssign(ast.Name(), value=ast.Constant()):
+            return True
+        case ast.Assign(value=kept) | ast.Call(ast.Attribute(attr="append"), [kept]):
+            return ast.unparse(kept) in agents
     return False
 
 
