@@ -248,6 +248,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print(f"Mesa {mesa.__version__}")
     for model in MODELS:
-        keys = {"rounds": 10, "outcome": "total", "margin": 0.5, "activates": model.activates}
-        audit = pomg.audit.run(model, **keys, seeds=20, workers=0, progress=False)
+        keys = {"rounds": 4, "outcome": "total", "margin": 0.5, "activates": model.activates}
+        keys |= {"seeds": 20, "controls": False, "checks": False}
+        audit = pomg.audit.run(model, **keys, workers=0, progress=False)
         print(f"{model.__name__:16} {audit.analyses[0].sensitivity}")

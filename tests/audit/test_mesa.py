@@ -44,7 +44,7 @@ def test_no_order_moves_a_model_in_which_order_plays_no_part(code):
     for order in ORDERS:
         run = played(code, rounds=8, scheduler=order)
         assert np.diff(run.final.measures["total"]) == pytest.approx([SIZE] * 8), order
-        did_nothing = code is planted.OnlyTidied and order != "as-written"
+        did_nothing = code in (planted.OnlyTidied, planted.Paired) and order != "as-written"
         assert bool(run.facts["warnings"]) == did_nothing
 
 
