@@ -240,7 +240,9 @@ class Staged(Scheduled):
 MODELS = [PlainLoop, EveryLoop, LoopByKey, TwoLoops, ByStageName]
 if hasattr(mesa.Model, "agents"):
     MODELS += [TidiedUp, TidiedAtRandom, OnlyTidied, StepThenAdvance, NamedHalf, ChooseThenPay]
-    MODELS += [TwoFunctions, PaidByTheModel, OrderBook, Lottery, Paired]
+    MODELS += [PaidByTheModel, OrderBook, Lottery, Paired]
+if not mesa.__version__.startswith(("2.1", "2.2")):
+    MODELS += [TwoFunctions]
 if OLD:
     MODELS += [Scheduled, ByType, Simultaneous, Staged]
 
