@@ -1,70 +1,146 @@
-"""How often `calibrate` is right, on epidemics whose parameters are known.
+"""How often `calibrate` is right, on data whose parameters are known.
 
-    python benchmarks/planted_fits.py [--data-sets 100] [--points 200] [--speed]
+    python benchmarks/planted_fits.py [CASE ...] [--data-sets 100] [--points 1000]
+    python benchmarks/planted_fits.py --influenza
 
-Each data set is one run at values drawn from the ranges, and every other one is counted with
-Poisson error, which the model lacks. `--speed` times a fit of two parameters of
-`epidemic` with 1,000 agents.
+Each data set is one run, at values drawn from the ranges. `--influenza` fits real counts, and
+sets the intervals beside those of plain rejection.
 """
 
 import argparse
-import time
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-import pomg
 from pomg.audit import calibrate
 
-RANGES = {"contacts": (0.1, 1.0), "recovery": (0.05, 0.5), "inert": (0.0, 6.0)}
+# Boys in bed at an English boarding school, of 763 (British Medical Journal, 4 March 1978).
+IN_BED = [3, 8, 26, 76, 225, 298, 258, 233, 189, 128, 68, 29, 14, 4]
+SIR = {"beta": (1.0, 3.0), "gamma": (0.2, 0.8)}
 
 
-def outbreak(contacts: float, recovery: float, inert: float, seed: int) -> dict[str, list[int]]:
+def _sir(beta, gamma, draw, first=3, steps=8):
+    healthy, sick, ill = 763 - first, first, [first]
+    for step in range(1, 14 * steps + 1):
+        caught = draw(healthy, 1 - np.exp(-beta * sick / 763 / steps))
+        healthy, sick = healthy - caught, sick + caught - draw(sick, gamma / steps)
+        if step % steps == 0:
+            ill.append(sick)
+    return {"ill": ill}
+
+
+def school(rng, beta, gamma):
+    """A random outbreak among 763, for 14 days."""
+    return _sir(beta, gamma, rng.binomial)
+
+
+def mean_field(rng, beta, gamma):
+    """The same outbreak without chance."""
+    return _sir(beta, gamma, lambda n, p: n * p)
+
+
+def outbreak(rng, contacts, recovery, inert):
     """SIR among 1,000 who all mix, for 15 rounds."""
-    rng, healthy, sick = np.random.default_rng(seed), 980, [20]
+    healthy, ill = 980, [20]
     for _ in range(15):
-        caught = rng.binomial(healthy, -np.expm1(-contacts * sick[-1] / 1000))
+        caught = rng.binomial(healthy, -np.expm1(-contacts * ill[-1] / 1000))
         healthy -= caught
-        sick.append(sick[-1] + caught - rng.binomial(sick[-1], recovery))
-    return {"sick": sick}
+        ill.append(ill[-1] + caught - rng.binomial(ill[-1], recovery))
+    return {"ill": ill}
 
 
-def trial(seed: int, points: int) -> dict[str, float]:
-    rng = np.random.default_rng([seed, 1])
-    truth = {name: rng.uniform(*ends) for name, ends in RANGES.items()}
-    cases = pd.DataFrame(outbreak(**truth, seed=seed)).rename_axis("round")
-    if seed % 2:
-        cases["sick"] = rng.poisson(cases["sick"])
-    fit = RANGES | {"points": points}
-    found = calibrate(outbreak, observed={"file": cases}, fit=fit, workers=0, progress=False)
-    [design] = found.designs
-    row = {"ruled out": design["check"]["ruled_out"]}
-    for name, each in design["parameters"].items():
-        row[f"{name} covered"] = each["low"] <= truth[name] <= each["high"]
-        row[f"{name} width, of its range"] = (each["high"] - each["low"]) / np.ptp(RANGES[name])
-        row[f"{name} unidentified"] = not each["identified"]
-    return row
+def normal(rng, sigma, mean=0.0):
+    return {"y": rng.normal(mean, sigma, 30)}
 
 
-def speed() -> None:
-    run = pomg.run("epidemic", n=1000, transmission=0.08, recovery=0.25)
-    observed = {"file": pd.DataFrame(run.history)[["infected"]].rename_axis("round")}
-    fit = {"transmission": (0.01, 0.3), "recovery": (0.05, 0.5)}
-    began = time.monotonic()
-    found = calibrate("epidemic", n=1000, observed=observed, fit=fit, progress=False)
-    print(found, f"\n{found.played:,} runs in {time.monotonic() - began:.0f} s, on all cores")
+def squared(rng, slant):
+    return {"y": rng.normal(slant**2, 1, 24)}
+
+
+class Case(NamedTuple):
+    """The model that is fitted, and how the data come about if not by that model."""
+
+    model: Callable
+    ranges: dict
+    error: Callable = lambda rng, values: values
+    world: Callable | None = None
+    observed: dict = {}
+
+
+def thinned(rng, counts):
+    return rng.binomial(counts, 0.7)
+
+
+def overdispersed(rng, counts):
+    return rng.negative_binomial(10, 10 / (10 + 0.7 * np.maximum(counts, 1e-9)))
+
+
+THREE = {"contacts": (0.1, 1.0), "recovery": (0.05, 0.5), "inert": (0.0, 6.0)}
+CASES = {
+    "a variance": Case(normal, {"sigma": (0.1, 3.0)}),
+    "a mean and a variance": Case(normal, {"mean": (-3.0, 3.0), "sigma": (0.1, 3.0)}),
+    "two modes": Case(squared, {"slant": (-2.0, 2.0)}),
+    "unreported cases": Case(school, SIR, thinned),
+    "no chance in the model": Case(mean_field, SIR, world=school),
+    "three parameters": Case(outbreak, THREE),
+    "unnamed Poisson errors": Case(outbreak, THREE, lambda rng, counts: rng.poisson(counts)),
+    "unnamed normal errors": Case(mean_field, SIR, lambda rng, values: rng.normal(values, 10)),
+    "named errors": Case(
+        school, SIR, overdispersed, observed={"errors": "negative-binomial", "reported": [0.3, 1]}
+    ),
+}
+
+
+def trial(name: str, seed: int, points: int) -> dict[str, float]:
+    case, rng = CASES[name], np.random.default_rng([seed, 1])
+    truth = {key: rng.uniform(*ends) for key, ends in case.ranges.items()}
+    run = (case.world or case.model)(rng, **truth)
+    data = pd.DataFrame({key: case.error(rng, np.array(values)) for key, values in run.items()})
+    observed = {"file": data.rename_axis("round"), **case.observed}
+    fit = case.ranges | {"points": points}
+    found = calibrate(case.model, observed=observed, fit=fit, workers=0, progress=False)
+    objects = "could have given the data" not in found.sentence
+    row = {"objects": objects, "objects or warns": objects or bool(found.warnings)}
+    covered = []
+    for key, each in found.designs[0]["parameters"].items():
+        covered.append(each["low"] <= truth[key] <= each["high"])
+        row[f"{key} covered"] = covered[-1]
+        row[f"{key} width"] = (each["high"] - each["low"]) / np.ptp(case.ranges[key])
+        row[f"{key} unidentified"] = not each["identified"]
+    return row | {"all covered, or objects": all(covered) or objects}
+
+
+def influenza(points: int, runs: int = 60_000, kept: int = 200) -> None:
+    def model(rng, beta, gamma):
+        first = np.ones(np.shape(beta), int) if np.ndim(beta) else 1
+        return _sir(beta, gamma, rng.binomial, first, steps=10)
+
+    ranges, rng = {"beta": (0.5, 4.0), "gamma": (0.1, 1.0)}, np.random.default_rng(0)
+    data = pd.DataFrame({"round": range(1, 15), "ill": IN_BED})
+    fit = ranges | {"points": points}
+    print(calibrate(model, observed={"file": data}, fit=fit, workers=0, progress=False))
+    values = pd.DataFrame({key: rng.uniform(*ends, runs) for key, ends in ranges.items()})
+    courses = np.array(model(rng, values.beta.to_numpy(), values.gamma.to_numpy())["ill"])[1:].T
+    nearest = np.linalg.norm(courses - IN_BED, axis=1).argsort()[:kept]
+    print(f"\nPlain rejection, the nearest {kept} of {runs:,} runs:")
+    print(values.iloc[nearest].quantile([0.5, 0.05, 0.95]).T.round(3))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"by default all: {', '.join(CASES)}")
     parser.add_argument("--data-sets", type=int, default=100)
-    parser.add_argument("--points", type=int, default=200)
-    parser.add_argument("--speed", action="store_true")
+    parser.add_argument("--points", type=int, default=1000)
+    parser.add_argument("--influenza", action="store_true")
     given = parser.parse_args()
-    if given.speed:
-        return speed()
-    rows = [trial(seed, given.points) for seed in range(given.data_sets)]
-    return print(pd.DataFrame(rows).mean().round(3).to_string())
+    if given.influenza:
+        influenza(given.points)
+        return
+    for name in given.cases or CASES:
+        rows = pd.DataFrame(trial(name, seed, given.points) for seed in range(given.data_sets))
+        print(f"\n{name}\n{rows.mean().round(3).to_string()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -56,11 +56,12 @@ def _show(found: "Calibration") -> None:
     for text in [found.sentence, *(f"Warning: {warning}" for warning in found.warnings)]:
         print(analyze.wrapped(text), end="\n\n")
     for each in found.designs[: analyze.MOST_LINES]:
-        print(analyze.wrapped(f"{label(each['design'])} (medians and 90% intervals)"))
-        width = max(map(len, each["parameters"]))
-        for name, values in each["parameters"].items():
+        print(analyze.wrapped(f"{label(each['design'])} (estimates and 90% intervals)"))
+        rows = [*each["parameters"].items(), *each["errors"].items()]
+        width = max(len(name) for name, _ in rows)
+        for name, values in rows:
             estimate, low, high = (number(values[key]) for key in ("estimate", "low", "high"))
-            remark = "" if values["identified"] else "  unidentified"
+            remark = "" if values.get("identified", True) else "  unidentified"
             print(f"  {name:{width}}  {estimate:>8}  [{low}, {high}]{remark}")
     print()
     for analysis in found.analyses:

@@ -1,9 +1,10 @@
 """The wisdom of crowds under social influence (Becker, Brackbill and Centola 2017)."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from pomg.exposures.wrappers import Wrapper
 from pomg.kernel.api import Array, Env, Feed, NonNegative, Number, Positive, Rng, State, shown
@@ -39,13 +40,22 @@ class Crowd(Env):
     truth: Positive = 500.0
     bias: Positive = 0.7  # the median first estimate, over the truth
     scatter: NonNegative = 0.6  # the standard deviation of the first estimates' logarithm
+    lowest: Annotated[float, Field(le=0)] = 0.0  # the lowest estimate that can be given
 
     network, n, policy, rounds = "regular", 40, "reviser", 2
     hints = {"prompt": PROMPT}
     reads = writes = 0
 
-    columns = {"opinion": shown(Number(0), "an estimate of the quantity")}
-    actions = {"opinion": Number(0, about="What is your estimate now?")}
+    @property
+    def columns(self) -> dict[str, Any]:
+        return {"opinion": shown(self._estimate(), "an estimate of the quantity")}
+
+    @property
+    def actions(self) -> dict[str, Any]:  # type: ignore[override]
+        return {"opinion": self._estimate("What is your estimate now?")}
+
+    def _estimate(self, about: str = "") -> Number:
+        return Number(self.lowest or 0, about=about)  # so that a prompt says 0, and not 0.0
 
     @property
     def feeds(self) -> Mapping[str, Any]:
@@ -68,4 +78,4 @@ class Crowd(Env):
         return {"miss": abs(median - 1), "median": median, "spread": estimates.std()}
 
     def invariants(self, state: State) -> dict[str, Any]:
-        return {"no estimate is below 0": np.all(state["opinion"] >= 0)}
+        return {"no estimate is below the lowest": np.all(state["opinion"] >= self.lowest)}

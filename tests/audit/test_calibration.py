@@ -7,16 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 
 import pomg
 from benchmarks import planted_fits
 from pomg import PomgError
 from pomg.audit import Study, calibrate
 from pomg.audit.calibration import agreement
-from pomg.audit.calibration.fitting import _averaged
+from pomg.audit.calibration.forest import Forest
 from pomg.audit.calibration.observed import Observed
-from pomg.audit.calibration.posterior import posterior
+from pomg.audit.calibration.posterior import Posterior
 from pomg.cli import main
 
 HERE = {"workers": 0, "progress": False}
@@ -75,42 +74,6 @@ def observed(values):
     cells = [("control", "y", at) for at in range(np.shape(values)[-1])]
     columns = pd.MultiIndex.from_tuples(cells, names=["arm", "measure", "round"])
     return Observed("data", pd.DataFrame(np.atleast_2d(values), columns=columns), {})
-
-
-def test_the_posterior_of_a_normal_mean_is_the_textbook_one():
-    rng = np.random.default_rng(0)
-    shares, data = rng.random((2000, 2)), 0.4 + 0.1 * stats.zscore(rng.normal(size=16))
-    sets = shares[:, :1] + rng.normal(0, 0.1, (2000, 16))
-    drawn = posterior(observed(data), shares, sets, np.zeros_like(sets)).shares
-    assert drawn[:, 0].mean() == pytest.approx(0.4, abs=0.01)
-    assert drawn[:, 0].std() == pytest.approx(0.1 / 4, rel=0.2)
-    assert stats.kstest(drawn[:, 1], "uniform").pvalue > 0.01
-
-
-@pytest.mark.parametrize("bend", [0.3, -0.3, 0.08])
-def test_data_of_a_shape_that_no_run_has_get_the_nearest_values(bend):
-    rng, rounds = np.random.default_rng(0), np.linspace(-1, 1, 10)
-    shares = rng.random((400, 2))
-    # The second parameter bends the course a little, and the data are bent much more.
-    sets = shares[:, :1] + 0.02 * shares[:, 1:] * rounds**2 + rng.normal(0, 0.003, (400, 10))
-    data = observed(0.5 + bend * (rounds**2 - (rounds**2).mean()))
-    found = posterior(data, shares, sets, np.zeros_like(sets))
-    assert found.nearest
-    assert np.median(found.shares[:, 0]) == pytest.approx(0.5, abs=0.05)
-    assert np.ptp(found.shares[:, 1]) > 0.3
-
-
-@pytest.mark.parametrize("own_chance", [0.05, 0])
-def test_intervals_cover_with_jitter_that_the_model_lacks(own_chance):
-    rng, rounds, covered = np.random.default_rng(0), np.linspace(0, 1, 12), []
-    shares = rng.random((300, 1))
-    sets = np.sin(shares + rounds) + own_chance * rng.normal(size=(300, 1))
-    for truth in rng.random(60):
-        data = np.sin(truth + rounds) + own_chance * rng.normal() + rng.normal(0, 0.03, 12)
-        drawn = posterior(observed(data), shares, sets, np.zeros_like(sets)).shares
-        low, high = np.quantile(drawn, [0.05, 0.95], method="weibull")
-        covered.append(low <= truth <= high and high - low < 0.5)
-    assert np.mean(covered) >= 0.83
 
 
 @pytest.mark.parametrize("groups", [1, 6])
@@ -234,13 +197,6 @@ def test_a_fault_that_the_default_hides_withholds_the_estimates():
     assert "global generator" in Study(Works, observed=WORKED, fit=fit).calibrate(**HERE).withheld
 
 
-def test_a_value_that_one_group_has_is_set_against_one_run():
-    data = observed([[0, 0], [0, np.nan], [0, np.nan], [0, np.nan]])
-    sets, variances = _averaged(data, np.random.default_rng(0).normal(size=(4000, 4, 2)))
-    assert sets.var(axis=0) == pytest.approx([0.25, 1], rel=0.1)
-    assert variances.mean(axis=0) == pytest.approx([0.25, 1], rel=0.1)
-
-
 def test_a_straight_line_at_uneven_rounds_has_no_jitter():
     rounds = np.array([0, 1, 7, 30])
     data = observed(5.0 * rounds)
@@ -320,6 +276,77 @@ def test_the_crowds_study_measures_what_people_did(data):
 
 
 def test_a_function_without_defaults_is_fitted_on_planted_truth():
-    found = planted_fits.trial(0, 200)
-    assert found["inert unidentified"] and found["recovery width, of its range"] < 0.6
-    assert not found["ruled out"]
+    found = planted_fits.trial("three parameters", 0, 200)
+    assert found["inert unidentified"] and found["recovery width"] < 0.6
+    assert not found["objects"]
+
+
+def waves(rng, height=1, first=3):
+    return {"y": [height * (t >= first) + rng.normal(0, 0.03) for t in range(8)]}
+
+
+def test_a_whole_default_is_fitted_in_fractions_where_these_matter():
+    data = pd.DataFrame({"round": range(8), **waves(np.random.default_rng(0), 0.4, 4)})
+    fit = {"height": (0, 2), "first": (1, 6), "points": 300}
+    [design] = calibrate(waves, observed={"file": data}, fit=fit, **HERE).designs
+    height, first = (each["estimate"] for each in design["parameters"].values())
+    assert height == pytest.approx(0.4, abs=0.07)
+    assert first == 4 and isinstance(first, int)
+
+
+def test_an_audit_refuses_a_fit_that_names_no_parameter(study):
+    with pytest.raises(PomgError, match="nonsense"):
+        study.replace(fit={"nonsense": (0, 1)}, factors={}).run(**HERE)
+
+
+def daily(rng, rate=1.0):
+    return {"cases": rng.poisson(rate * np.arange(36))}
+
+
+@pytest.mark.parametrize("times", [1, 100])
+def test_weekly_sums_of_a_daily_model_are_out_of_reach_until_declared(times):
+    sums = daily(np.random.default_rng(0), 1.5)["cases"][1:].reshape(5, 7).sum(axis=1)
+    data = pd.DataFrame({"round": [7, 14, 21, 28, 35], "cases": sums * times})
+    study = Study(daily, observed={"file": data}, fit={"rate": (0.5, 3.0), "points": 200})
+    assert study.calibrate(**HERE).sentence.startswith("The model cannot reach the data")
+    if times == 1:
+        found = study.replace(observed={"file": data, "sum_over": 7}).calibrate(**HERE)
+        assert "could have given" in found.sentence
+        assert found.estimates["estimate"][0] == pytest.approx(sums.sum() / 630, abs=0.05)
+
+
+def test_two_modes_are_kept_and_named():
+    def model(rng, slant=0.5):
+        return {"y": slant**2 + rng.normal(size=24)}
+
+    data = pd.DataFrame({"round": range(24), **model(np.random.default_rng(1), 1.5)})
+    found = calibrate(
+        model, observed={"file": data}, fit={"slant": (-2.0, 2.0), "points": 400}, **HERE
+    )
+    assert "two modes" in found.sentence and "unidentified" not in found.sentence
+    assert (found.draws.slant > 0).mean() == pytest.approx(0.5, abs=0.15)
+    assert ((found.draws.slant.abs() - data.y.mean() ** 0.5).abs() < 0.3).mean() > 0.97
+
+
+def test_a_misfit_in_a_pattern_is_named_and_a_named_share_mends_one():
+    ranges = {"beta": (1.0, 3.0), "gamma": (0.2, 0.8), "points": 400}
+    ill = planted_fits.school(np.random.default_rng(0), 1.7, 0.45)["ill"]
+    data = pd.DataFrame({"round": range(15), "ill": ill})
+    smooth = calibrate(planted_fits.mean_field, observed={"file": data}, fit=ranges, **HERE)
+    assert "could have given" not in smooth.sentence
+    assert any("residuals of ill are correlated" in each for each in smooth.warnings)
+
+    data["ill"] = np.random.default_rng(0).binomial(ill, 0.6)
+    study = Study(planted_fits.school, observed={"file": data}, fit=ranges)
+    assert any("only a part were reported" in each for each in study.calibrate(**HERE).warnings)
+    mended = study.replace(observed={"file": data, "reported": [0.2, 1]}).calibrate(**HERE)
+    share = mended.designs[0]["errors"]["reported.ill"]
+    assert share["low"] < 0.6 < share["high"] < 0.9 and not mended.warnings
+
+
+def test_intervals_that_never_cover_are_withheld(study, monkeypatch):
+    monkeypatch.setattr(Forest, "_moved", lambda self, picks, row: self.shares[picks] * 0 + 0.43)
+    monkeypatch.setattr(
+        Posterior, "region", property(lambda self: np.outer([0, 1], self.draws[0] * 0 + 1))
+    )
+    assert "held-out simulations" in study.calibrate(**HERE).withheld

@@ -12,6 +12,7 @@ import pomg
 from pomg import PomgError, PomgWarning
 from pomg.audit import Decisions
 from pomg.audit.scoring import rules
+from pomg.audit.scoring.baselines import baselines
 from pomg.kernel.config.component import settings
 from pomg.policies.personality import Bearing
 
@@ -216,8 +217,8 @@ def test_labels_that_are_numbers_keep_their_meaning_beside_a_blank():
         assert scores(Decisions(table, Rate), {"it": candid}, draws=2).score["it"] < 0.01
 
 
-def test_a_float_with_a_whole_default_is_fitted_as_a_float():
-    def pull(obs, rng, k: float = 1):
+def test_a_whole_default_that_takes_fractions_is_fitted_as_a_fraction():
+    def pull(obs, rng, k=1):
         assert (obs.idle == 1).all()
         return {"opinion": obs["opinion"] + k * (obs.feed.mean("opinion") - obs["opinion"])}
 
@@ -226,3 +227,49 @@ def test_a_float_with_a_whole_default_is_fitted_as_a_float():
     assert settings(people.fit(pull, {"k": (0, 1)}, draws=2))["k"] == pytest.approx(0.6, abs=0.01)
     with pytest.raises(PomgError, match="same name"):
         people.score([pull, pull])
+
+
+@pytest.mark.parametrize("grows", [False, True])
+def test_noise_on_staying_put_gains_nothing(grows):
+    rng = np.random.default_rng(0)
+    own, seen = rng.uniform(100, 1000, (2, 1200))
+
+    def size(opinion):
+        return (opinion / 250) ** 3 if grows else 20
+
+    def noise(obs, rng):
+        return {"opinion": obs["opinion"] + size(obs["opinion"]) * rng.normal("noise")}
+
+    did = own + size(own) * rng.normal(size=1200)
+    table = pd.DataFrame({"opinion": own, "feed.opinion": seen, "did.opinion": did})
+    people = Decisions(table.assign(group=np.arange(1200) % 12), "crowd")
+    found = scores(people, {"noise": noise}, draws=20)
+    # The CRPS of the true normal distribution is its standard deviation over the root of pi.
+    best = np.mean(size(own)) / np.sqrt(np.pi)
+    assert found.score["the usual change"] == pytest.approx(best, rel=0.06)
+    assert found.gain_low["noise"] < 0 and found.gain["noise"] < 0.03 * best
+
+
+def test_the_usual_change_of_a_choice_knows_where_people_go_next():
+    before = np.arange(300) % 3
+    found = baselines((before + 1.0) % 3, before * 1.0, np.arange(300) // 30, options=3)
+    assert found["the usual change"].mean() < 0.02
+    assert found["staying put"].mean() == pytest.approx(np.log(2), abs=0.02)
+
+
+def test_scores_by_subgroup():
+    table = pd.DataFrame({"opinion": 100, "feed.opinion": 200, "did.opinion": [150, 150, 100, 130]})
+    people = Decisions(table.assign(Age=["young", "young", "old", None]), "crowd", ignore=["age"])
+    found = people.score("degroot", draws=2, by="age").query("policy == 'degroot'")
+    assert found.set_index("subgroup").score.to_dict() == {"old": 50, "young": 0, "(blank)": 20}
+    assert found.decisions.tolist() == [1, 2, 1]
+    with pytest.raises(PomgError, match="Did you mean 'Age'"):
+        people.score(by="Agee")
+
+
+def test_estimates_below_zero_are_scored_as_the_error_advises():
+    table = pd.DataFrame({"opinion": [-5, 2], "feed.opinion": [1, -20], "did.opinion": [-3, -10]})
+    with pytest.raises(PomgError, match="lowest=-100"):
+        Decisions(table, "crowd")
+    people = Decisions(table, pomg.make("crowd", lowest=-100))
+    assert scores(people, "degroot", draws=2).score["degroot"] == pytest.approx(1)

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pomg.audit.calibration.errors import errors
+from pomg.audit.calibration.errors import ErrorModel, between_groups, choose
 from pomg.audit.calibration.observed import Observed, Series
+from pomg.audit.calibration.posterior import own_variance
+from pomg.audit.calibration.summaries import bends, nearest
 from pomg.audit.stats.verdict import number
 from pomg.kernel.fast import Array
 
@@ -17,10 +19,15 @@ FEWEST_RUNS = 19  # with fewer, even data beyond them all are not rare enough
 
 @dataclass(frozen=True, eq=False)
 class Agreement:
-    """`band` is the 5th percentile, the mean and the 95th of simulated data sets.
+    """How the data compare with one design.
 
-    `error` is how far the data's own error reaches, at 90%. `p` is the chance of data as far from
-    the design's mean, were the design true. Each of `distances` is for one series.
+    Attributes:
+        band: The 5th percentile, the mean and the 95th of simulated data sets.
+        error: How far the data's own error reaches, at 90%.
+        p: The chance of data as far from the design's mean, were the design true.
+        distances: One for each series.
+        worst: The series that fits worst.
+        is_rough: Whether it fits worst by jumping about more than runs do.
     """
 
     observed: Observed
@@ -29,6 +36,7 @@ class Agreement:
     p: float
     distances: list[dict[str, Any]]
     worst: Series
+    is_rough: bool
     testable: bool
 
     @property
@@ -41,10 +49,11 @@ class Agreement:
         series, data, model = self.worst, self.observed.mean, self.band[1]
         where = np.abs(data - model)[series.at].argmax()
         at = series.at[where]
-        return (
+        gap = (
             f"in round {series.rounds[where]}, {series.name} is {number(data[at])} in the data "
             f"and {number(model[at])} in the model"
         )
+        return f"{gap}, and the data jump about more than runs do" if self.is_rough else gap
 
     def to_json(self) -> dict[str, Any]:
         return {"p": self.p, "ruled_out": self.ruled_out, "distances": self.distances}
@@ -65,41 +74,88 @@ def of_runs(observed: Observed, runs: Array, exact: bool = False) -> Agreement:
             sets[:, at] += weights * apart[rng.integers(n, size=DATA_SETS)][:, at]
         if observed.groups > 1:  # the mean of the runs is itself uncertain
             sets[:, at] += rng.standard_normal((DATA_SETS, n)) @ apart[:, at] / n
-    return _agreement(observed, sets, centre, sets.var(axis=0), np.inf if exact else n)
+    errors = choose(observed, (sets if exact else runs)[:, None], runs)
+    sizes = _likely_sizes(observed, sets, errors, rng)
+    return _agreement(observed, sets, sets.var(axis=0), errors, sizes, np.inf if exact else n)
 
 
-def of_data_sets(observed: Observed, sets: Array, own_variance: Array) -> Agreement:
-    """From independent simulated data sets, such as one for each draw from a posterior."""
-    repeated = np.tile(sets, (-(-DATA_SETS // len(sets)), 1))
-    return _agreement(observed, repeated, sets.mean(axis=0), own_variance, len(sets))
+def of_posterior(observed: Observed, runs: Array, errors: ErrorModel, sizes: Array) -> Agreement:
+    """From runs by draw, repeat and value, with the errors' `sizes` at each draw."""
+    again = np.arange(DATA_SETS) % len(runs)
+    own = own_variance(observed, errors.expected(observed, runs, sizes))
+    sets = observed.averaged(runs)[again]
+    return _agreement(observed, sets, own, errors, sizes[again], len(runs))
+
+
+def _likely_sizes(
+    observed: Observed, sets: Array, errors: ErrorModel, rng: np.random.Generator
+) -> Array:
+    """Sizes of the errors with which data sets have the data's level and jitter."""
+    sizes = rng.random((len(sets), len(errors.ranges)))
+    if not errors.ranges:
+        return sizes
+    rows = np.vstack([errors.apply(observed, sets, sizes, rng, observed.counts), observed.mean])
+    centre, columns = rows[:-1].mean(axis=0), []
+    for series in observed.series:
+        error = errors.errors[series.measure]
+        if error.reported[0] < error.reported[1]:
+            columns.append(rows[:, series.at].mean(axis=1))
+        columns.append(_roughness(series, (rows - centre)[:, series.at]))
+    table = np.column_stack(columns)
+    kept = nearest(table / (table[:-1].std(axis=0) + 1e-300), len(sets) // 10)
+    return sizes[rng.choice(kept, len(sets))]
 
 
 def _agreement(
-    observed: Observed, sets: Array, centre: Array, own_variance: Array, independent: float
+    observed: Observed,
+    runs: Array,
+    own: Array,
+    errors: ErrorModel,
+    error_sizes: Array,
+    independent: float,
 ) -> Agreement:
-    added = errors(observed, sets, own_variance, len(sets), np.random.default_rng(1))
+    """`runs` have a row for each data set, and `own` is the variance that their chance gives."""
+    rng = np.random.default_rng(1)
+    sets = errors.expected(observed, runs, error_sizes)
+    added = errors.apply(observed, runs, error_sizes, rng, observed.counts) - sets
+    if observed.groups > 1:
+        added += between_groups(observed, own + added.var(axis=0), len(sets), rng)
     # The data sets with their errors, then without, and the data as the last row.
-    n, gaps = len(sets), np.vstack([sets + added, sets, observed.mean]) - centre
+    n, centre = len(sets), sets.mean(axis=0)
+    gaps = np.vstack([sets + added, sets, observed.mean]) - centre
     sizes, distances = [], []
     for series in observed.series:
         gap, tiny = gaps[:, series.at], 1e-9 * np.abs(centre[series.at]).max() + 1e-300
         # A wrong shape counts by itself, since groups that differ in level would hide it.
         whole, shape = np.sqrt((gap**2).mean(axis=1)), gap.std(axis=1)
-        sizes.append(np.max([_standard(whole, n, tiny), _standard(shape, n, tiny)], axis=0))
+        sizes.append([_standard(each, n, tiny) for each in (whole, shape, _roughness(series, gap))])
         distance, reach = float(whole[-1]), float(np.quantile(whole[:n], 1 - LEVEL))
         distances.append(
             {"arm": series.arm, "measure": series.measure, "distance": distance}
             | {"low": max(0.0, distance - reach), "high": distance + reach}
         )
-    largest = np.max(sizes, axis=0)
+    largest = np.max(sizes, axis=(0, 1))
     beyond, by_chance = (largest[:-1] >= largest[-1]).reshape(2, n).mean(axis=1).tolist()
     # Errors can be drawn without end, but the runs are few, and their rank test sets a floor.
     p = max(beyond, by_chance + (1 - by_chance) / (min(independent, n) + 1))
     low, high = np.quantile(sets, [0.05, 0.95], axis=0)
-    worst = observed.series[int(np.argmax([size[-1] for size in sizes]))]
-    error = np.quantile(np.abs(added), 0.9, axis=0)
-    band = np.array([low, centre, high])
-    return Agreement(observed, band, error, p, distances, worst, independent >= FEWEST_RUNS)
+    ours = np.array(sizes)[..., -1]
+    worst = int(ours.max(axis=1).argmax())
+    whole, _, rough = ours[worst]
+    return Agreement(
+        observed,
+        band=np.array([low, centre, high]),
+        error=np.quantile(np.abs(added), 0.9, axis=0),
+        p=p,
+        distances=distances,
+        worst=observed.series[worst],
+        is_rough=bool(rough > whole),
+        testable=independent >= FEWEST_RUNS,
+    )
+
+
+def _roughness(series: Series, gaps: Array) -> Array:
+    return np.sqrt(bends(series.rounds, gaps).sum(axis=1))
 
 
 def _standard(sizes: Array, n: int, tiny: float) -> Array:

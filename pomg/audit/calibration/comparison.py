@@ -8,7 +8,9 @@ import pandas as pd
 
 from pomg.audit.calibration import figures
 from pomg.audit.calibration.agreement import FEWEST_RUNS, Agreement, of_runs
-from pomg.audit.calibration.observed import Observed, read_observed
+from pomg.audit.calibration.fitting import ranges_of
+from pomg.audit.calibration.observed import Observed
+from pomg.audit.calibration.reading import read_observed
 from pomg.audit.context import Section
 from pomg.audit.design.factors import Design
 from pomg.audit.design.plan import Plan
@@ -24,8 +26,8 @@ _METHOD = (
     "data sets lie as far from its mean, in level or in shape. One that passes need not be true."
 )
 _CAPTION = (
-    "Dots are the data, and their bars reach over 90% of the error that was allowed for: jitter "
-    "from round to round, or differences between groups that the runs do not have."
+    "Dots are the data, and their bars reach over 90% of the error that was allowed for: that "
+    "of observation, and differences between groups that the runs do not have."
 )
 
 
@@ -35,6 +37,8 @@ class Comparison:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.observed = read_observed(plan) if plan.study.observed else None
+        if plan.study.fit:  # an audit does not use it, and a slip in it should not wait
+            ranges_of(plan)
 
     def check(self, runner: Runner) -> None:
         if self.observed:
@@ -131,7 +135,12 @@ def _capital(text: str) -> str:
 
 def _source(observed: Observed) -> str:
     groups = list(map(str, observed.values.index))
-    if groups == [""]:
-        return f"The data are from {observed.name}."
-    listed = ", ".join(groups[:20]) + (", and more" if groups[20:] else "")
-    return f"The data are from {observed.name}, as the mean of these groups: {listed}."
+    said = [f"The data are from {observed.name}."]
+    if groups != [""]:
+        listed = ", ".join(groups[:20]) + (", and more" if groups[20:] else "")
+        said = [f"The data are from {observed.name}, as the mean of these groups: {listed}."]
+    if observed.start:
+        said.append(f"Round 0 is {observed.start}.")
+    if summed := dict.fromkeys(measure for _, measure, _ in observed.windows):
+        said.append(f"A value of {', '.join(summed)} is a sum, shown at its last round.")
+    return " ".join([*said, *observed.notes])

@@ -3,14 +3,16 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pomg.audit.analyses import shown
 from pomg.audit.calibration.carried import audit_fitted
 from pomg.audit.calibration.comparison import check_measures
-from pomg.audit.calibration.fitting import Fitter, ranges_of
-from pomg.audit.calibration.observed import read_observed
+from pomg.audit.calibration.estimates import Estimates
+from pomg.audit.calibration.fitting import Fitter, asked_for, check_fit, ranges_of, try_value
+from pomg.audit.calibration.reading import read_observed
 from pomg.audit.calibration.result import Calibration
 from pomg.audit.design.plan import Plan
 from pomg.audit.design.player import Player
@@ -30,19 +32,21 @@ def calibrate(
 ) -> Calibration:
     # Each design costs a thousand runs or more, so none is fitted that the study does not name.
     plan = _plan(study.replace(factors=study.factors or {}))
-    observed, (ranges, points) = read_observed(plan), ranges_of(plan)
+    observed = read_observed(plan)
+    check_fit(plan)
     with Runner.open(plan, out, workers, cluster, progress) as runner:
         if not runner.folder.recall("owner"):
             runner.folder.remember("owner", owner(study, runner.folder.path))
         checked = check(runner)
         add_slips(plan, checked)
         check_measures(observed, runner)
+        ranges = ranges_of(plan, partial(try_value, runner))
         fitter = Fitter(runner, observed, ranges)
-        fits = fitter.fit(points)
+        fits = fitter.fit(asked_for(plan)[1])
         analyses = audit_fitted(fitter, fits, checked) if len(plan.arms) > 1 else []
         runner.close()
         for fit in fits:
-            fit.errors = [plan.shortened(error) for error in fit.errors]
+            fit.failures = [plan.shortened(failure) for failure in fit.failures]
         ruled_out = [any(each.ruled_out for each in fit.checks) for fit in fits]
         doubt = []
         if missed := [design for design, no in zip(plan.designs, ruled_out, strict=True) if no]:
@@ -50,15 +54,14 @@ def calibrate(
                 f"The data rule out {named(missed, plan.designs)}, so the effect there is that of "
                 "a model which does not behave as observed."
             )
+        estimates = Estimates(plan.designs, ranges, fits)
         found = Calibration(
             study.title or f"Calibration of {plan.base.name}",
-            plan.designs,
-            ranges,
-            fits,
-            checked.warnings,
+            estimates,
+            [*checked.warnings, *observed.notes],
             [checked.section],
             [shown(analysis.doubted(doubt)) for analysis in analyses],
-            plan.shortened(next(iter(checked.failures), "")),
+            plan.shortened(next(iter(checked.failures), "")) or estimates.uncovered,
             runner.played,
             runner.reused,
         )

@@ -1,78 +1,212 @@
-"""The error in observed data that a model's own chance does not account for.
+"""Errors of observation, which are added to runs before these are compared with the data.
 
-It is added to simulated data before the two are compared (Wilkinson 2013), so that a model is not
-ruled out, nor a fit made too sure, by jitter in the measurements or by groups that differ.
+With that, approximate Bayesian computation fits a model that has those errors (Wilkinson 2013).
 """
 
-import numpy as np
-from scipy import ndimage
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
-from pomg.audit.calibration.observed import Observed
+import numpy as np
+from scipy import stats
+
+from pomg.audit.calibration.observed import Error, Observed
+from pomg.audit.calibration.summaries import bends, outlier_rank, spread_between
+from pomg.audit.design.ranges import Range
 from pomg.kernel.fast import Array
 
+NORMAL, POISSON, NEGATIVE_BINOMIAL, NONE = "normal", "poisson", "negative-binomial", "none"
+FAMILIES = (NORMAL, POISSON, NEGATIVE_BINOMIAL, NONE)
 ROUNDING = 1e-3  # of a series' largest value: published numbers are seldom more exact
+UNLIKE = 0.975  # data that are odder than this share of the runs need an error
+SETS_SPREAD = 0.7  # the rank correlation at which a parameter counts as setting the runs' spread
+LONG_SERIES = 10
 
 
-def errors(
-    observed: Observed, similar: Array, own_variance: Array, n: int, rng: np.random.Generator
-) -> Array:
-    """`n` draws of the error in the observed mean.
+@dataclass(frozen=True, eq=False)
+class ErrorModel:
+    """The error of each measure, with a range for every size that is fitted.
 
-    `similar` are simulated data sets, and `own_variance` is what chance in the runs gives them.
+    Attributes:
+        unnamed: The measures whose error the study does not name, and the data call for.
+        between: Whether to add the differences between groups that the runs lack.
     """
-    drawn = np.zeros((n, len(observed.mean)))
-    counts = observed.values.count().to_numpy()
-    between = _between_groups(observed, n, rng)
-    for series in observed.series:
-        at, groups = series.at, counts[series.at]
-        sd = np.full(len(at), ROUNDING * np.abs(observed.mean[at]).max())
-        if (stated := observed.noise.get(series.measure)) is not None:
-            sd = stated / np.sqrt(groups)
-        elif groups.max() == 1:
-            jitter = _jitter(series.rounds, observed.mean[at], similar[:, at])
-            sd = np.hypot(sd, jitter * _doubt(max(2, (len(at) - 2) / 2), n, rng))
-        drawn[:, at] = sd * rng.standard_normal((n, len(at)))
-        if groups.max() > 1 and (seen := (observed.values.iloc[:, at].var() / groups).mean()):
-            unexplained = max(0, 1 - (own_variance[at].mean() + np.mean(sd**2)) / seen)
-            drawn[:, at] += np.sqrt(unexplained) * between[:, at]
-    return drawn
+
+    errors: Mapping[str, Error]
+    unnamed: Sequence[str] = ()
+    between: bool = False
+
+    @cached_property
+    def ranges(self) -> list[Range]:
+        """The fitted sizes and shares, named like `noise.cases`."""
+        return [
+            Range(f"{key}.{measure}", *ends)
+            for measure, error in self.errors.items()
+            for key, ends in (("noise", error.noise), ("reported", error.reported))
+            if ends and ends[0] < ends[1]
+        ]
+
+    def expected(self, observed: Observed, runs: Array, shares: Array) -> Array:
+        """The part of the runs that is reported. `shares` of `ranges` have a row for each run."""
+        values = runs.astype(float)
+        for measure, at in observed.measures.items():
+            values[..., at] *= self._value("reported", measure, shares, runs.ndim)
+        return values
+
+    def apply(
+        self,
+        observed: Observed,
+        runs: Array,
+        shares: Array,
+        rng: np.random.Generator,
+        groups: Array | None = None,
+    ) -> Array:
+        """The runs as they would be observed. With `groups`, each value is a mean of so many."""
+        values = self.expected(observed, runs, shares)
+        for measure, at in observed.measures.items():
+            error, n = self.errors.get(measure, Error()), 1 if groups is None else groups[at]
+            mean, noise = values[..., at], self._value("noise", measure, shares, runs.ndim)
+            # NumPy cannot draw larger counts.
+            total = np.clip(mean * n, 0, 1e15)
+            if measure in self.unnamed and observed.is_count(measure):
+                # Halfway between even errors and Poisson's, which grow with the count.
+                noise = noise * np.sqrt((1 + total / (observed.mean[at].mean() or 1)) / 2)
+            if error.family == NORMAL:
+                drawn = mean + noise / np.sqrt(n) * rng.standard_normal(mean.shape)
+            elif error.family == POISSON:
+                drawn = rng.poisson(total) / n
+            elif error.family == NEGATIVE_BINOMIAL:
+                shape = n / np.maximum(noise, 1e-6) ** 2
+                drawn = rng.poisson(rng.gamma(shape, total / shape)) / n
+            elif error.reported[0] < 1 and observed.is_count(measure):
+                share = self._value("reported", measure, shares, runs.ndim)
+                cases = np.floor(total / np.maximum(share, 1e-12) + rng.random(mean.shape))
+                drawn = rng.binomial(cases.astype(np.int64), share) / n
+            else:
+                sd = 0 if error.family == NONE else _rounding(observed, measure, mean * n)
+                drawn = mean + sd * rng.standard_normal(mean.shape)
+            values[..., at] = drawn
+        return values
+
+    def narrowed(self, observed: Observed, region: Array) -> Observed:
+        """The data, with each stated range cut down to a region, given as shares of `ranges`."""
+        errors = dict(observed.errors)
+        for span, (low, high) in zip(self.ranges, region.T, strict=True):
+            key, _, measure = span.name.partition(".")
+            if getattr(errors.get(measure), key, None):
+                width = span.high - span.low
+                ends: Any = {key: (span.low + low * width, span.low + high * width)}
+                errors[measure] = replace(errors[measure], **ends)
+        return replace(observed, errors=errors)
+
+    def _value(self, key: str, measure: str, shares: Array, dimensions: int) -> Array:
+        names = [span.name for span in self.ranges]
+        low, high = getattr(self.errors.get(measure, Error()), key) or (0, 0)
+        if low == high:
+            return np.asarray(low)
+        share = shares[:, names.index(f"{key}.{measure}")]
+        return (low + share * (high - low)).reshape(-1, *[1] * (dimensions - 1))
 
 
-def _doubt(freedom: float, n: int, rng: np.random.Generator) -> Array:
-    """Factors for a standard deviation that is itself estimated, as in Student's t."""
-    return np.sqrt(freedom / rng.chisquare(freedom, (n, 1)))
+def _rounding(observed: Observed, measure: str, runs: Array) -> float:
+    if observed.is_count(measure) and np.allclose(runs, runs.round(), rtol=0):
+        return 0.0
+    return ROUNDING * float(np.abs(observed.mean[observed.measures[measure]]).max())
 
 
-def _between_groups(observed: Observed, n: int, rng: np.random.Generator) -> Array:
-    """A wild bootstrap of the mean, which keeps each group's course over rounds and arms whole."""
-    counts = observed.values.count().to_numpy()
-    apart = np.nan_to_num(observed.values.to_numpy() - observed.mean)
+def choose(
+    observed: Observed, runs: Array, levels: Array, points: Array | None = None
+) -> ErrorModel:
+    """The errors that the study names, and for its other measures the default.
+
+    The default is no error, unless the data are unlike the runs. It is then a normal one, whose
+    size is fitted within a bound. Given the `points` of the runs, there is none where a fitted
+    parameter sets their spread, since the error would take that parameter's place.
+
+    `runs` are by point, repeat and value. `levels` are values of runs from all over the ranges.
+    """
+    errors = {}
+    for measure, at in observed.measures.items():
+        error = observed.errors.get(measure, Error())
+        if error.noise is None and error.family == NORMAL:
+            error = replace(error, noise=(0, _largest_noise(observed, runs, at, error)))
+        errors[measure] = error
+    if observed.groups > 1:
+        between = points is None or not _parameter_parts_groups(observed, runs, points)
+        return ErrorModel(errors, between=between)
+
+    named, rng = ErrorModel(dict(errors)), np.random.default_rng(0)
+    seen = named.apply(observed, runs[:, 0], rng.random((len(runs), len(named.ranges))), rng)
+    unnamed = []
+    for measure, at in observed.measures.items():
+        error = errors[measure]
+        if error.family or outlier_rank(seen[:, at], observed.mean[at]) < UNLIKE:
+            continue
+        own = _jitter(observed, measure, runs[:, 0] - np.median(runs[:, 0], axis=0))
+        if points is not None and _is_set_by_parameter(own, points):
+            continue
+        bound = min(_bound(observed, measure, levels), _largest_noise(observed, runs, at, error))
+        if bound > 0:
+            errors[measure] = replace(error, family=NORMAL, noise=(0, bound))
+            unnamed.append(measure)
+    return ErrorModel(errors, unnamed)
+
+
+def _largest_noise(observed: Observed, runs: Array, at: Array, error: Error) -> float:
+    """Twice the data's distance from the runs nearest to them, which no error can much exceed."""
+    courses = observed.averaged(runs)[:, at]
+    best = courses @ observed.mean[at] / ((courses**2).sum(axis=1) + 1e-300)
+    courses = courses * np.clip(best, *error.reported)[:, None]
+    gaps = np.nanmean((observed.table[:, at] - courses[:, None]) ** 2, axis=(1, 2))
+    return 2 * float(np.sqrt(np.quantile(gaps, 0.02)))
+
+
+def _bound(observed: Observed, measure: str, levels: Array) -> float:
+    """The largest error that is allowed for unasked. A larger one could hide a misfit."""
+    at = observed.measures[measure]
+    # A smooth misfit is no error, and nor is anything that dwarfs the model.
+    bounds = [
+        2 * _jitter(observed, measure, observed.mean),
+        np.sqrt(np.mean(levels[:, at] ** 2)) / 2,
+    ]
+    if len(at) < LONG_SERIES:  # in which a wrong shape looks like jitter
+        bounds.append(observed.mean[at].std() / 2)
+    return float(min(bounds))
+
+
+def _jitter(observed: Observed, measure: str, values: Array) -> Array:
+    """For each row of values, how much the measure jumps about from round to round."""
+    own = [series for series in observed.series if series.measure == measure]
+    squares = np.concatenate([bends(s.rounds, values[..., s.at]) for s in own], axis=-1)
+    return np.sqrt(squares.sum(axis=-1) / max(squares.shape[-1], 1))
+
+
+def _is_set_by_parameter(spreads: Array, points: Array) -> bool:
+    if not np.ptp(spreads):
+        return False
+    return any(abs(stats.spearmanr(spreads, values)[0]) > SETS_SPREAD for values in points.T)
+
+
+def _parameter_parts_groups(observed: Observed, runs: Array, points: Array) -> bool:
+    """Whether a fitted parameter makes runs differ from one another as much as the groups do."""
+    own, seen = spread_between(observed, runs), spread_between(observed, observed.table[None])
+    reached = (seen <= own.max(axis=0)).all()
+    return bool(reached) and any(_is_set_by_parameter(each, points) for each in own.T)
+
+
+def between_groups(observed: Observed, own: Array, n: int, rng: np.random.Generator) -> Array:
+    """`n` errors of the groups' mean, as far as its variance exceeds the runs' `own`.
+
+    It is a wild bootstrap, which keeps each group's course over rounds and arms whole.
+    """
+    counts, freedom = observed.counts, max(observed.groups - 1, 1)
+    apart = np.nan_to_num(observed.table - observed.mean)
     apart /= np.sqrt(np.maximum(counts * (counts - 1), 1))
-    weights = rng.standard_normal((n, len(apart)))
-    return weights @ apart * _doubt(max(observed.groups - 1, 1), n, rng)
-
-
-def _jitter(rounds: Array, values: Array, similar: Array) -> Array:
-    """By round, how much more the data jump about than simulated data do.
-
-    Bends pass over a smooth misfit, which must not be excused as noise.
-    """
-    if len(values) < 3:
-        return np.zeros(len(values))
-    centre = similar.mean(axis=0)
-    ours, theirs = (_bends(rounds, each - centre) for each in (values, similar))
-    # A kink in the model's own course is no jitter in the data.
-    ours = min(ours, _bends(rounds, values), key=np.mean)
-    if ours.mean() <= np.quantile(theirs.mean(axis=1), 0.9):
-        return np.zeros(len(values))
-    excess = np.pad(ours - theirs.mean(axis=0), 1, mode="edge")
-    # Counts are noisiest where they are highest, so nearby rounds can raise the estimate.
-    return np.sqrt(np.maximum(ndimage.uniform_filter1d(excess, 7), max(excess.mean(), 0)))
-
-
-def _bends(rounds: Array, values: Array) -> Array:
-    """Each value's squared gap from the line between its neighbors, as an estimate of noise."""
-    steps = np.diff(rounds)
-    late = steps[:-1] / (steps[:-1] + steps[1:])
-    line = (1 - late) * values[..., :-2] + late * values[..., 2:]
-    return (values[..., 1:-1] - line) ** 2 / (1 + late**2 + (1 - late) ** 2)
+    for series in observed.series:
+        seen = (apart[:, series.at] ** 2).sum(axis=0).mean()
+        if seen:
+            apart[:, series.at] *= np.sqrt(max(0, 1 - own[series.at].mean() / seen))
+    # The variance is itself an estimate, as in Student's t.
+    doubt = np.sqrt(freedom / rng.chisquare(freedom, (n, 1)))
+    return rng.standard_normal((n, len(apart))) @ apart * doubt

@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy.stats import qmc
 
-from pomg.audit.calibration.agreement import Agreement, of_data_sets
-from pomg.audit.calibration.observed import Observed
-from pomg.audit.calibration.posterior import FEWEST_KEPT, posterior
+from pomg.audit.calibration import diagnostics
+from pomg.audit.calibration.agreement import Agreement, of_posterior
+from pomg.audit.calibration.errors import choose
+from pomg.audit.calibration.observed import Observed, Series
+from pomg.audit.calibration.posterior import Posterior, posterior
 from pomg.audit.design.plan import Plan
-from pomg.audit.design.ranges import Range, named_ranges, read_ranges
+from pomg.audit.design.ranges import Range, Trial, named_ranges, read_ranges
 from pomg.audit.design.spec import CONTROL
 from pomg.audit.design.variant import Variant
 from pomg.audit.running.doubts import MOST_INVALID
@@ -28,56 +30,102 @@ from pomg.kernel.fast import Array
 POINTS, FEWEST_POINTS = 1000, 200
 WAVES = (0.3, 0.3, 0.4)
 MOST_REPEATS = 4  # of a point, for data in groups; fewer than the groups only widen the posterior
-PREDICTIONS = 100
+PREDICTIONS, FEWEST_USABLE = 100, 40
+FIRST_SEEDS = (0, 1)
 _FIRST_SEED = 10**9  # clear of the seeds of an audit, and of any run that made the data
 
 
 @dataclass(eq=False)
 class Fitted:
-    """One design's simulations so far, and then its posterior as `shares` of the ranges."""
+    """One design's simulations so far, and then its posterior and what was found of it.
+
+    Attributes:
+        observed: The data, with any range of a reported share narrowed as the `box` is.
+        box: The corners of the region that the next wave covers, as shares of the ranges.
+        runs: For each of the `points`, a row of values for each repeat.
+        failures: Why other points have none.
+        waves: The posterior after each wave.
+        checks: The predictive checks, on the fitted and on the held-out data.
+        correlated: The series whose residuals follow one another.
+        partial: The measures that look under-reported.
+    """
 
     cell: Mapping[str, Variant]
+    observed: Observed
     box: Array
     points: list[Array] = field(default_factory=list)
-    runs: list[Array] = field(default_factory=list)  # for each point, a row for each repeat
-    errors: list[str] = field(default_factory=list)
-    shares: Array = field(default_factory=lambda: np.zeros(0))
-    nearest: bool = False
-    checks: list[Agreement] = field(default_factory=list)  # on the fitted and the held-out data
+    runs: list[Array] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+    waves: list[Posterior] = field(default_factory=list)
+    checks: list[Agreement] = field(default_factory=list)
+    correlated: list[Series] = field(default_factory=list)
+    partial: list[str] = field(default_factory=list)
+
+    @property
+    def posterior(self) -> Posterior:
+        return self.waves[-1]
+
+    @property
+    def shares(self) -> Array:
+        """The draws of the model's parameters, without the errors' sizes."""
+        return self.posterior.draws[:, : self.box.shape[1]]
 
 
-def ranges_of(plan: Plan) -> tuple[list[Range], int]:
-    """The ranges under `[fit]`, and the number of points to try."""
+def asked_for(plan: Plan) -> tuple[dict[str, Any], int]:
+    """The ranges under `[fit]` as they are written, and the number of points to try."""
     study, given = plan.study, dict(named_ranges(plan.study.fit))
-    points = (
-        POINTS
-        if isinstance(given.get("points"), Mapping | list | tuple)
-        else given.pop("points", POINTS)
-    )
+    points = POINTS
+    if not isinstance(given.get("points"), Mapping | list | tuple):  # or it is a parameter
+        points = given.pop("points", POINTS)
     with study.at("fit", "points"):
         if type(points) is not int or points < FEWEST_POINTS:
             raise PomgError(
                 f"Cannot fit with points = {points!r}.", f"Give {FEWEST_POINTS} or more."
             )
-        check_limit("runs", points * len(plan.cells), "The calibration")
     if not given:
         with study.at("fit"):
             raise PomgError(
                 "The study has nothing to fit.",
                 "Add [fit], with lines like NAME = { low = 0.01, high = 0.3 }.",
             )
+    return given, points
+
+
+def ranges_of(plan: Plan, trial: Trial | None = None) -> list[Range]:
+    """The ranges under `[fit]`, each checked against every design."""
     ranges = []
-    for name, ends in given.items():
-        with study.at("fit", name):
-            ranges += read_ranges({name: ends}, plan.cells[0][CONTROL].player)
-            if name in plan.names or any(
-                name in f.settings(v) for f in plan.factors for v in f.levels
-            ):
-                raise PomgError(f"{name} is both fitted and a factor.", "Leave out one of the two.")
+    for name, ends in asked_for(plan)[0].items():
+        with plan.study.at("fit", name):
+            ranges += read_ranges({name: ends}, plan.cells[0][CONTROL].player, trial)
     for cell, (at, each) in product(plan.cells, enumerate(ranges)):
-        with study.at("fit", each.name), names.reading(study.folder):
+        with plan.study.at("fit", each.name), names.reading(plan.study.folder):
             _check_ends(cell[CONTROL], ranges, at)
-    return ranges, points
+    return ranges
+
+
+def check_fit(plan: Plan) -> None:
+    """Refuse a calibration that cannot be done, before any run."""
+    given, points = asked_for(plan)
+    with plan.study.at("fit", "points"):
+        check_limit("runs", points * len(plan.cells), "The calibration")
+    varied = {key for f in plan.factors for level in f.levels for key in f.settings(level)}
+    for name in given.keys() & {*plan.names, *varied}:
+        with plan.study.at("fit", name):
+            raise PomgError(f"{name} is both fitted and a factor.", "Leave out one of the two.")
+    ranges_of(plan)
+
+
+def try_value(runner: Runner, name: str, value: float) -> str | None:
+    """The first design's measures with one parameter changed, or None if it cannot play so."""
+    control = runner.plan.cells[0][CONTROL]
+    with names.reading(runner.plan.study.folder):
+        if _refusal(control, {name: value}):
+            return None
+    variant = control.at({name: value})
+    runner.play([(variant, [_FIRST_SEED])], "First runs")
+    if runner.errors.pop((variant.key, _FIRST_SEED), None):
+        return None
+    return repr([run.courses for run in runner.runs(variant, [_FIRST_SEED])])
 
 
 def _check_ends(variant: Variant, ranges: Sequence[Range], at: int) -> None:
@@ -108,8 +156,9 @@ class Fitter:
         self._arms = list(runner.plan.arms)
 
     def fit(self, points: int) -> list[Fitted]:
+        """Fit every design with so many points, and check each fit against the data."""
         whole = np.array([[0.0], [1.0]]).repeat(len(self.ranges), axis=1)
-        fits = [Fitted(cell, whole) for cell in self.runner.plan.cells]
+        fits = [Fitted(cell, self.observed, whole) for cell in self.runner.plan.cells]
         spread, done = qmc.Halton(len(self.ranges), seed=0), 0
         for number, share in enumerate(WAVES, 1):
             unit = spread.random(round(share * points))
@@ -117,13 +166,13 @@ class Fitter:
             what = f"Wave {number} of {len(WAVES)}"
             for fit, shares, found in self._simulate(fits, drawn, done, self.observed, what):
                 if isinstance(found, str):
-                    fit.errors.append(found)
+                    fit.failures.append(found)
                 else:
                     fit.points.append(shares)
                     fit.runs.append(found)
             done += len(unit)
             for fit in fits:
-                self._update(fit)
+                self._update(fit, round(WAVES[0] * points), last=number == len(WAVES))
         for part in self.observed.parts():
             self._predict(fits, part, done)
         return fits
@@ -136,32 +185,53 @@ class Fitter:
             for arm, variant in fit.cell.items()
         }
 
-    def _update(self, fit: Fitted) -> None:
+    def _update(self, fit: Fitted, first_wave: int, last: bool) -> None:
         # Each wave is uniform in its box, and the boxes are nested, so the points inside the last
         # are a uniform sample of it.
-        points = np.reshape(fit.points, (-1, len(self.ranges)))
+        count = len(self.ranges)
+        points, runs = np.reshape(fit.points, (-1, count)), np.array(fit.runs)
         inside = ((points >= fit.box[0]) & (points <= fit.box[1])).all(axis=1)
-        self._require(fit, int(inside.sum()), FEWEST_KEPT)
-        runs = np.array(fit.runs)[inside]
-        found = posterior(self.observed, points[inside], *_averaged(self.observed, runs))
+        self._require(fit, int(inside.sum()), FEWEST_USABLE)
+        # In an earlier, wider box, a parameter can change the spread just by changing the level.
+        rivals = points[inside] if last and self._has_chance(fit) else None
+        errors = choose(fit.observed, runs[inside], runs[:first_wave, 0], rivals)
+        found = posterior(fit.observed, points[inside], runs[inside], errors, test=last)
+        fit.box = np.clip(found.region[:, :count], fit.box[0], fit.box[1])
+        fit.observed = errors.narrowed(fit.observed, found.region[:, count:])
+        fit.waves.append(self._playable(fit, found) if last else found)
+
+    def _has_chance(self, fit: Fitted) -> bool:
+        """Whether two runs of the design differ by their seeds."""
+        self.runner.play([(fit.cell[CONTROL], FIRST_SEEDS)], "First runs")
+        runs = self.runner.runs(fit.cell[CONTROL], FIRST_SEEDS)
+        return len({repr(run.courses) for run in runs}) > 1
+
+    def _playable(self, fit: Fitted, found: Posterior) -> Posterior:
+        """The posterior without values that the model refuses, if it has refused any."""
+        if not fit.failures:
+            return found
+        values = (values_at(self.ranges, draw[: len(self.ranges)]) for draw in found.draws)
         with names.reading(self.runner.plan.study.folder):
-            control = fit.cell[CONTROL]
-            taken = [not _refusal(control, values_at(self.ranges, s)) for s in found.shares]
-        self._require(fit, sum(taken), 10)
-        order = np.random.default_rng(0).permutation(sum(taken))
-        fit.shares, fit.nearest = found.shares[taken][order], found.nearest
-        fit.box = np.clip(found.region, fit.box[0], fit.box[1])
+            taken = np.array([not _refusal(fit.cell[CONTROL], each) for each in values])
+        self._require(fit, taken.sum(), PREDICTIONS)
+        return replace(found, draws=found.draws[taken], modes=found.modes[taken])
 
     def _predict(self, fits: Sequence[Fitted], part: Observed, first: int) -> None:
-        drawn = [np.resize(fit.shares, (PREDICTIONS, len(self.ranges))) for fit in fits]
+        count = len(self.ranges)
+        drawn = [fit.posterior.draws[:PREDICTIONS] for fit in fits]
         played = list(self._simulate(fits, drawn, first, part, "Predictive check"))
         for fit in fits:
-            found = [runs for whose, _, runs in played if whose is fit]
-            fit.errors += [error for error in found if isinstance(error, str)]
-            runs = np.array([runs for runs in found if not isinstance(runs, str)])
-            self._require(fit, len(runs), PREDICTIONS // 5)
-            sets, variances = _averaged(part, runs)
-            fit.checks.append(of_data_sets(part, sets, variances.mean(axis=0)))
+            own = [(draw, runs) for whose, draw, runs in played if whose is fit]
+            fit.failures += [runs for _, runs in own if isinstance(runs, str)]
+            own = [(draw, runs) for draw, runs in own if not isinstance(runs, str)]
+            self._require(fit, len(own), PREDICTIONS // 5)
+            draws, runs = map(np.array, zip(*own, strict=True))
+            errors, sizes = fit.posterior.errors, draws[:, count:]
+            fit.checks.append(of_posterior(part, runs, errors, sizes))
+            if part is self.observed and not fit.checks[0].ruled_out:
+                expected = errors.expected(part, runs[:, 0], sizes)
+                fit.correlated = diagnostics.correlated(part, draws, expected, errors)
+                fit.partial = diagnostics.under_reported(part, np.array(fit.runs)[:, 0], errors)
 
     def _simulate(
         self, fits: Sequence[Fitted], drawn: Sequence[Array], first: int, part: Observed, what: str
@@ -173,7 +243,7 @@ class Fitter:
         repeats, work = min(part.groups, MOST_REPEATS), []
         for fit, points in zip(fits, drawn, strict=True):
             for number, shares in enumerate(points, first):
-                cell, starts = self.cell_at(fit, shares), {}
+                cell, starts = self.cell_at(fit, shares[: len(self.ranges)]), {}
                 for arm in part.arms:
                     slot = number * len(self._arms) + self._arms.index(arm)
                     starts[arm] = _FIRST_SEED + slot * MOST_REPEATS
@@ -191,9 +261,9 @@ class Fitter:
 
     def _require(self, fit: Fitted, usable: int, fewest: int) -> None:
         if usable < fewest:
-            first = f" The first: {fit.errors[0]}" if fit.errors else ""
+            first = f" The first: {fit.failures[0]}" if fit.failures else ""
             raise PomgError(
-                f"With {fit.cell[CONTROL].title}, {len(fit.errors):,} points failed, and too few "
+                f"With {fit.cell[CONTROL].title}, {len(fit.failures):,} points failed, and too few "
                 f"are left to fit.{first}",
                 "Narrow the ranges under [fit] to values that the model takes.",
             )
@@ -213,17 +283,6 @@ def _sets(plan: Plan, fit: Fitted, arm: str, key: str) -> bool:
     old, new = (fit.cell[each].player.setting(owner) for each in (CONTROL, arm))
     written = re.findall(r"\w+", str([*plan.arms[arm].values()]))
     return code_of(old) is not code_of(new) or own in written or own in changed(new)
-
-
-def _averaged(observed: Observed, runs: Array) -> tuple[Array, Array]:
-    """For each point, the mean of its repeats and that mean's variance.
-
-    A value that few groups have is the mean of as few repeats, or it would seem surer than it is.
-    """
-    repeats = runs.shape[1]
-    used = np.minimum(observed.values.count().to_numpy(), repeats)
-    mean = (runs * (np.arange(repeats)[:, None] < used)).sum(axis=1) / used
-    return mean, runs.var(axis=1, ddof=min(repeats - 1, 1)) / used
 
 
 def _fault(run: Run) -> str:

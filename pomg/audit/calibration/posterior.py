@@ -1,123 +1,119 @@
-"""Approximate Bayesian computation: the parameters of the simulations that resemble the data.
+"""The posterior of the parameters and of the errors' sizes, with a test of its own coverage.
 
-Summaries are learned by regression (Fearnhead and Prangle 2012), and the accepted parameters are
-adjusted for what still parts their simulation from the data (Beaumont, Zhang and Balding 2002).
 Parameters are shares of their ranges here, so the prior is uniform on the unit cube.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import distance
 
-from pomg.audit.calibration.errors import errors
+from pomg.audit.calibration import summaries
+from pomg.audit.calibration.errors import ErrorModel, between_groups
+from pomg.audit.calibration.forest import Forest
 from pomg.audit.calibration.observed import Observed
 from pomg.kernel.fast import Array
 
-COMPONENTS, LANDMARKS = 20, 120
-FEWEST_KEPT = 40
+LEVEL = 0.9
+ENDS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
+DRAWS, HELD_OUT = 1000, 100
+LEAST_COVERAGE = 0.85
+WIDENINGS = (1.0, 1.1, 1.25, 1.5, 2.0, 3.0)
+UNLIKE_ALL = 0.995
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """`shares` are draws. If no simulation resembles the data, they are only the `nearest`."""
+    """Draws, with a column for each parameter and then one for each of the `errors`' ranges.
 
-    shares: Array
-    nearest: bool
+    Attributes:
+        modes: For each draw, the number of its mode.
+        coverage: For each column, how often the intervals of held-out simulations held their
+            true values. It is None if that was not tested.
+        widened: For each column, the factor by which the draws were spread to reach that coverage.
+    """
+
+    draws: Array
+    modes: Array
+    errors: ErrorModel
+    coverage: Array | None = None
+    widened: Array | None = None
 
     @property
     def region(self) -> Array:
         """The lower and upper corner of a box that holds all but a trace of it."""
-        low, high = self.shares.min(axis=0), self.shares.max(axis=0)
-        margin = 0.25 * (high - low) + 1e-5
+        low, high = np.quantile(self.draws, [0.002, 0.998], axis=0)
+        margin = 0.2 * (high - low) + 1e-5
         return np.clip([low - margin, high + margin], 0, 1)
 
 
-def posterior(observed: Observed, shares: Array, sets: Array, variances: Array) -> Posterior:
-    """From points that are uniform in some region, each with a data set and its own variance."""
-    rng, n = np.random.default_rng(0), len(shares)
-    near = _order(sets, observed.mean, _units(observed, sets))[: max(FEWEST_KEPT // 2, n // 10)]
-    sets = sets + errors(observed, sets[near], variances[near].mean(axis=0), n, rng)
-    units = _units(observed, sets)
-    order = _order(sets, observed.mean, units)
-    scaled = (sets[order] - observed.mean) / units  # the data are now the origin
-    shares = shares[order]
-    nearest = Posterior(shares[: max(FEWEST_KEPT // 2, n // 10)], nearest=True)
-    # The far simulations would only teach the regression about data that were not seen.
-    taught = max(3 * FEWEST_KEPT, 2 * n // 3)
-    if _is_far(scaled) or _is_odd(scaled[:taught]):
-        return nearest
-    shares, (summaries, target) = shares[:taught], _summaries(shares[:taught], scaled[:taught], rng)
-    # A guess beyond all those for simulations is an extrapolation, and cannot be trusted.
-    within = np.clip(target, summaries.min(axis=0), summaries.max(axis=0))
-    error = (shares - summaries).std(axis=0) + 1e-12
-    if (np.abs(target - within) > 2 * error).any():
-        return nearest
-    gaps = summaries - within
-    kept = _order(gaps, 0, error)[: max(FEWEST_KEPT, n // 5)]
-    shares, gaps = shares[kept], gaps[kept]
-    centred = gaps - gaps.mean(axis=0)
-    slopes = (centred * shares).sum(axis=0) / ((centred**2).sum(axis=0) + 1e-300)
-    # A left-out estimate falls as its own point rises, which must not pass for information.
-    moved = shares - np.clip(slopes, 0, 1.5) * gaps
-    # Reflected at the ends of a range, where a heap of equal draws would look like certainty.
-    return Posterior(np.clip(1 - np.abs(1 - np.abs(moved)), 0, 1), nearest=False)
+def posterior(
+    observed: Observed, points: Array, runs: Array, errors: ErrorModel, test: bool = True
+) -> Posterior:
+    """From points that are uniform in some box, and runs by point, repeat and value."""
+    rng = np.random.default_rng(0)
+    sizes = rng.random((len(points), len(errors.ranges)))
+    forest = _forest(observed, points, sizes, runs, errors, rng)
+    draws, modes = forest.draw(-1, DRAWS, rng)
+    if not test:
+        return Posterior(_within(draws), modes, errors)
+    coverage, widened = _test_coverage(forest, rng)
+    return Posterior(_within(_spread(draws, modes, widened)), modes, errors, coverage, widened)
 
 
-def _units(observed: Observed, sets: Array) -> Array:
-    """One unit for each series, so that rounds in which little varies are not blown up."""
-    units = np.ones(sets.shape[1])
-    for series in observed.series:
-        spread = np.subtract(*np.quantile(sets[:, series.at], [0.95, 0.05], axis=0))
-        units[series.at] = np.sqrt((spread**2).sum()) or 1
-    return units
+def _forest(
+    observed: Observed,
+    points: Array,
+    sizes: Array,
+    runs: Array,
+    errors: ErrorModel,
+    rng: np.random.Generator,
+) -> Forest:
+    seen = errors.apply(observed, runs, sizes, rng)
+    sets = observed.averaged(seen)
+    spreads = summaries.spreads(observed, seen, between=observed.groups > 1 and not errors.between)
+    if errors.between:
+        near = summaries.nearest(summaries.scaled(observed, sets), max(20, len(sets) // 10))
+        sets += between_groups(observed, own_variance(observed, seen[near]), len(sets), rng)
+        if not errors.ranges:  # groups that differ more than runs do say little by their jitter
+            spreads = spreads[:, :0]
+    rows = summaries.scaled(observed, sets)
+    is_odd = summaries.outlier_rank(rows[:-1], rows[-1]) > UNLIKE_ALL
+    return Forest(np.hstack([points, sizes]), summaries.components(rows), spreads, not is_odd)
 
 
-def _order(rows: Array, target: Array | float, units: Array) -> Array:
-    return (((rows - target) / units) ** 2).sum(axis=1).argsort(kind="stable")
+def own_variance(observed: Observed, runs: Array) -> Array:
+    """The variance that chance in the runs gives to a mean of their repeats."""
+    repeats = runs.shape[1]
+    variance = runs.var(axis=1, ddof=min(repeats - 1, 1)).mean(axis=0)
+    return variance / np.minimum(observed.counts, repeats)
 
 
-def _is_far(scaled: Array) -> bool:
-    """Whether the data lie farther from any simulation than its neighbors do from one another."""
-    lonely = np.sort(distance.cdist(scaled[:FEWEST_KEPT], scaled), axis=1)[:, 1]
-    return bool(np.linalg.norm(scaled[0]) > 1.5 * lonely.max() + 1e-12)
+def _test_coverage(forest: Forest, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Fit the simulations that are most like the data, as if each were the data.
 
-
-def _is_odd(scaled: Array) -> bool:
-    """Whether the data stand out in directions in which simulations hardly vary."""
-    rows = np.vstack([scaled, np.zeros(scaled.shape[1])])
-    rows -= rows.mean(axis=0)
-    left, sizes, _ = np.linalg.svd(rows, full_matrices=False)
-    # Leverage: a squared Mahalanobis distance, in which the data are one row like any other.
-    used = sizes[: len(rows) // 4] > 1e-9 * sizes[0]
-    leverage = (left[:, : len(used)][:, used] ** 2).sum(axis=1)
-    return bool(leverage[-1] > np.quantile(leverage[:-1], 0.98))
-
-
-def _summaries(shares: Array, scaled: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Each parameter as ridge regression guesses it from a simulation, and from the data.
-
-    A simulation's guess leaves out that simulation, so it is no better than the data's can be.
+    It gives each parameter's coverage, and the least widening with which it has that.
     """
-    rows = np.vstack([scaled, np.zeros(scaled.shape[1])]) - scaled.mean(axis=0)
-    _, sizes, axes = np.linalg.svd(rows[:-1], full_matrices=False)
-    sizes = sizes[:COMPONENTS] + 1e-9 * sizes[0] + 1e-300
-    # Halfway to equal variances: a faint direction can tell much, or hold only noise.
-    rows = rows @ axes[:COMPONENTS].T / np.sqrt(sizes * sizes[0] / len(scaled))
-    apart = distance.cdist(rows, rows[rng.permutation(len(scaled))[:LANDMARKS]], "sqeuclidean")
-    features = np.hstack([rows, np.exp(-apart / (2 * np.median(apart[:-1]) + 1e-300))])
-    features -= features[:-1].mean(axis=0)
+    covered = []
+    for row in np.argsort(-forest.weights(-1), kind="stable")[:HELD_OUT]:
+        draws, modes = forest.draw(row, DRAWS // 4, rng)
+        wider = _within(_spread(draws, modes, np.reshape(WIDENINGS, (-1, 1, 1))))
+        low, high = np.quantile(wider, ENDS, axis=1)
+        covered.append((low <= forest.shares[row]) & (forest.shares[row] <= high))
+    coverage = np.mean(covered, axis=0)  # by widening and parameter
+    enough = coverage >= LEVEL
+    # A shortfall that chance could well explain calls for no widening.
+    enough[0] = coverage[0] >= LEAST_COVERAGE
+    enough[-1] = True
+    chosen = enough.argmax(axis=0)
+    return coverage[chosen, np.arange(len(chosen))], np.array(WIDENINGS)[chosen]
 
-    left, sizes, right = np.linalg.svd(features[:-1], full_matrices=False)
-    mean = shares.mean(axis=0)
-    along, best = left.T @ (shares - mean), np.full(len(mean), np.inf)
-    summaries, target = np.empty_like(shares), np.empty_like(mean)
-    for penalty in len(scaled) * np.logspace(-8, 2, 11):
-        weights = sizes / (sizes**2 + penalty)
-        leverage = left**2 @ (weights * sizes) + 1 / len(scaled)
-        misses = (shares - mean - left * (weights * sizes) @ along) / (1 - leverage)[:, None]
-        better = (misses**2).mean(axis=0) < best
-        best[better] = (misses**2).mean(axis=0)[better]
-        summaries[:, better] = (shares - misses)[:, better]
-        target[better] = (mean + features[-1] @ right.T * weights @ along)[better]
-    return summaries, target
+
+def _spread(draws: Array, modes: Array, factors: Array) -> Array:
+    """Each mode spread about its own center."""
+    centres = np.array([np.median(draws[modes == mode], axis=0) for mode in range(modes.max() + 1)])
+    return centres[modes] + factors * (draws - centres[modes])
+
+
+def _within(draws: Array) -> Array:
+    """Reflected at the ends of a range, where a heap of equal draws would look like certainty."""
+    return np.clip(1 - np.abs(1 - np.abs(draws)), 0, 1)

@@ -1,9 +1,9 @@
 """The ranges within which parameters are fitted."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -11,6 +11,8 @@ from pomg.audit.design.player import Player
 from pomg.kernel.config.errors import PomgError, unknown
 
 _KEYS = {"low", "high", "log", "whole"}
+# Plays with one parameter at this value, and gives the result as text, or None if it fails.
+Trial = Callable[[str, float], str | None]
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,23 @@ def named_ranges(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[s
             yield prefix + key, value
 
 
-def read_ranges(given: Mapping[str, Any], player: Player | None) -> list[Range]:
-    """Each is `{low, high}` or a pair, for a parameter of `player`."""
+def read_ranges(
+    given: Mapping[str, Any], player: Player | None, trial: Trial | None = None
+) -> list[Range]:
+    """Each is `{low, high}` or a pair, for a parameter of `player`.
+
+    A default such as `rate=1` does not say whether a parameter is whole. A `trial` finds out.
+    """
     if not given:
         raise PomgError("There is nothing to fit.", "Give a range, as in {low = 0, high = 1}.")
-    return [_range(name, ends, player and _typed(player, name)) for name, ends in given.items()]
+    ranges = []
+    for name, ends in given.items():
+        span = _range(name, ends, player and _typed(player, name))
+        is_stated = isinstance(ends, Mapping) and "whole" in ends
+        if span.whole and not is_stated and trial and _heeds_fractions(span, trial):
+            span = replace(span, whole=False)
+        ranges.append(span)
+    return ranges
 
 
 def _typed(player: Player, name: str) -> Any:
@@ -59,6 +73,18 @@ def _typed(player: Player, name: str) -> Any:
             with suppress(PomgError):
                 return player.changed({name: other}).setting(name)
     return now
+
+
+def _heeds_fractions(span: Range, trial: Trial) -> bool:
+    """Whether two fractions of one whole number both play, and give different results.
+
+    A count fails on them, and a round or a threshold gives one result for both.
+    """
+    for whole in {span.low, (span.low + span.high) // 2}:
+        first, second = (trial(span.name, whole + fraction) for fraction in (0.1, 0.45))
+        if None not in (first, second) and first != second:
+            return True
+    return False
 
 
 def _range(name: str, given: Any, now: Any) -> Range:

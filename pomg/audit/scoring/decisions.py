@@ -17,8 +17,10 @@ from pomg.audit.design.changes import changed
 from pomg.audit.design.ranges import read_ranges
 from pomg.audit.design.scenario import Scenario
 from pomg.audit.scoring import rules
+from pomg.audit.scoring.baselines import USUAL, baselines
 from pomg.audit.scoring.staging import Staging
 from pomg.audit.scoring.table import DID, read
+from pomg.io import find_column
 from pomg.kernel.api import Array, Choice, Number, PomgError, Shares, Turn, build, make
 from pomg.kernel.config.errors import unknown
 from pomg.kernel.config.spec import label
@@ -26,7 +28,6 @@ from pomg.kernel.loop.actions import resolve
 
 DRAWS, MODEL_DRAWS = 200, 8
 PEOPLE_AT_ONCE = 48  # of a model, which keeps so many prompts in memory from one draw to the next
-USUAL, REPEAT, CHANCE = "what others did", "staying put", "chance"
 
 
 class Decisions:
@@ -39,7 +40,7 @@ class Decisions:
             optional. A policy with a mind meets each person's rows in the order of their rounds.
         scenario: The game that people played.
         log: Score numbers on the scale log(1 + x), where their sizes differ widely.
-        ignore: Columns to leave out.
+        ignore: Columns that no policy is shown.
         options: Those of `pomg.io.read_table`.
     """
 
@@ -91,7 +92,12 @@ class Decisions:
         return self._with(self._sights.rows.sample(min(n, len(self)), random_state=seed))
 
     def score(
-        self, policies: Any = (), *, draws: int | None = None, level: float = 0.95
+        self,
+        policies: Any = (),
+        *,
+        draws: int | None = None,
+        level: float = 0.95,
+        by: str | None = None,
     ) -> pd.DataFrame:
         """How well each policy foresees each action, beside simple baselines. Lower is better.
 
@@ -99,6 +105,7 @@ class Decisions:
         CRPS, from `draws` decisions of the policy: by default 200, and 8 of a language model.
         `gain` is how much better it does than the best baseline. The intervals take groups as
         independent. Where a policy `failed` to decide, it gets the score of what others did.
+        `by` names a column, even an ignored one, for each of whose values there is a `subgroup`.
         """
         if (draws is not None and draws < 2) or not 0 < level < 1:
             raise PomgError("The scores cannot take these sizes.", "Give 2 or more draws, at 0.95.")
@@ -108,26 +115,29 @@ class Decisions:
             if len(set(names)) < len(names):
                 raise PomgError("Two policies have the same name.", "Give a dict of them by name.")
             policies = dict(zip(names, listed, strict=True))
+        subgroups = list(self._subgroups(by))
         scored = {name: self._scores(build("policy", p), draws) for name, p in policies.items()}
-        table = []
+        table, groups = [], self._sights.rows["group"].to_numpy()
         for action in self._sights.actions:
-            done = self._done(action)
-            known = np.isfinite(done)
-            groups = self._sights.rows["group"].to_numpy()[known]
-            baselines = {name: each[known] for name, each in self._baselines(action, done)}
-            best = min(baselines.values(), key=np.mean)
-            entries: list[Any] = [(name, each, 0.0) for name, each in baselines.items()]
+            simple = self._baselines(action)
+            entries = [(name, each, np.zeros(len(self))) for name, each in simple.items()]
             for name, by_action in scored.items():
-                each, failed = (part[known] for part in by_action[action])
-                entries.append((name, np.where(np.isnan(each), baselines[USUAL], each), failed))
+                each, failed = by_action[action]
+                entries.append((name, np.where(np.isnan(each), simple[USUAL], each), failed))
             rule = "log score" if self._options(action) else "CRPS"
-            for name, each, failed in entries:
-                score, gain = (
-                    rules.mean_over_groups(v, groups, level) for v in (each, best - each)
-                )
-                table.append((name, action, rule, *score, *gain, len(each), np.mean(failed)))
+            for value, inside in subgroups:
+                at = inside & np.isfinite(self._done(action))
+                if not at.any():
+                    continue
+                best = min((each[at] for each in simple.values()), key=np.mean)
+                for name, each, failed in entries:
+                    score = rules.mean_over_groups(each[at], groups[at], level)
+                    gain = rules.mean_over_groups(best - each[at], groups[at], level)
+                    counts = at.sum(), failed[at].mean()
+                    table.append((value, name, action, rule, *score, *gain, *counts))
         columns = "policy action rule score low high gain gain_low gain_high decisions failed"
-        return pd.DataFrame(table, columns=columns.split())
+        found = pd.DataFrame(table, columns=["subgroup", *columns.split()])
+        return found.drop(columns="subgroup") if by is None else found
 
     def fit(self, policy: Any, ranges: Mapping[str, Any], *, draws: int = 20) -> Any:
         """The policy with the parameters that score best, each within its `(low, high)`.
@@ -138,9 +148,17 @@ class Decisions:
             raise PomgError(f"A score cannot be taken from {draws} draws.", "Give 2 or more.")
         env = self._sights.env.replace(policy=policy)
         given = {f"policy.{name}": ends for name, ends in ranges.items()}
-        spans = read_ranges(given, Scenario(env))
         staging = Staging(self._sights)
-        usual = {a: dict(self._baselines(a, self._done(a)))[USUAL] for a in self._sights.actions}
+
+        def trial(name: str, value: float) -> str | None:
+            try:
+                found = self._scores(changed(env, {name: value}).policy, 2, staging)
+            except Exception:  # the user's rule can fail on a fraction in any way
+                return None
+            return repr([scores.tolist() for scores, _ in found.values()])
+
+        spans = read_ranges(given, Scenario(env), trial)
+        usual = {action: self._baselines(action)[USUAL] for action in self._sights.actions}
         errors: list[PomgError] = []
 
         def at(shares: Array) -> Any:
@@ -192,36 +210,21 @@ class Decisions:
     def _done(self, action: str) -> Array:
         return self._scaled(self._sights.rows[DID + action].to_numpy(float), action)
 
-    def _baselines(self, action: str, done: Array) -> Iterator[tuple[str, Array]]:
-        """Scores of forecasts that need no policy. Each group is foreseen from the others."""
-        rows, options = self._sights.rows, self._options(action)
-        known, groups = np.isfinite(done), pd.factorize(rows["group"])[0]
-        folds, usual = groups % 20, np.full(len(done), np.nan)
-        for fold in np.unique(folds[known]):
-            ours, others = known & (folds == fold), done[known & (folds != fold)]
-            others = others if len(others) > 1 else np.resize(done[known], max(2, known.sum()))
-            if options:
-                forecast = np.bincount(others.astype(int), minlength=options) / len(others)
-            else:
-                forecast = np.quantile(others, (np.arange(200) + 0.5) / 200, method="inverted_cdf")
-            score = rules.log_score if options else rules.crps
-            usual[ours] = score(np.tile(forecast, (ours.sum(), 1)), done[ours])
-        yield USUAL, usual
-        if options:
-            yield CHANCE, np.full(len(done), np.log(options))
-        if np.isfinite(before := self._before(action)).any():
-            repeated, usable = usual.copy(), known & np.isfinite(before)
-            if options:
-                # Sure of a repeat as often as the other groups did repeat.
-                hits = np.bincount(folds, usable & (before == done))
-                tries = np.bincount(folds, usable)
-                stay = ((hits.sum() - hits + 0.5) / (tries.sum() - tries + 1))[folds][usable, None]
-                same = np.eye(options)[before[usable].astype(int)]
-                chances = same * stay + (1 - same) * (1 - stay) / max(options - 1, 1)
-                repeated[usable] = rules.log_score(chances, done[usable])
-            else:
-                repeated[usable] = np.abs(before - done)[usable]
-            yield REPEAT, repeated
+    def _baselines(self, action: str) -> dict[str, Array]:
+        groups = pd.factorize(self._sights.rows["group"])[0]
+        return baselines(self._done(action), self._before(action), groups, self._options(action))
+
+    def _subgroups(self, by: str | None) -> Iterator[tuple[Any, Array]]:
+        """Each value of a column, and which decisions have it."""
+        rows, written = self._sights.rows, self._sights.written
+        if by is None:
+            yield None, np.ones(len(rows), bool)
+            return
+        cells = written.loc[rows.index, find_column(written, by)]
+        for value in sorted(cells.dropna().unique(), key=lambda v: (isinstance(v, str), v)):
+            yield value, cells.isin([value]).to_numpy()
+        if cells.hasnans:
+            yield "(blank)", cells.isna().to_numpy()
 
     def _before(self, action: str) -> Array:
         """What a person would do by not changing: their column of that name, or their last act."""

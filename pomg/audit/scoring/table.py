@@ -32,6 +32,7 @@ class Sights:
     own: Mapping[str, Kind]  # the world's columns and the persona among them
     feeds: Mapping[str, Mapping[str, Kind]]
     actions: tuple[str, ...]
+    written: pd.DataFrame  # the table as it was read, with the columns that are ignored
 
 
 def read(source: Any, env: Env, ignore: Iterable[str], options: Mapping[str, Any]) -> Sights:
@@ -40,8 +41,8 @@ def read(source: Any, env: Env, ignore: Iterable[str], options: Mapping[str, Any
     as_text = [n for n, kind in kinds.items() if _is_feed(n, env) or not isinstance(kind, Number)]
     if isinstance(source, pd.DataFrame):
         source, as_text = source.map(_joined), [n for n in as_text if not _is_feed(n, env)]
-    table = use_table(source, ids=("id", "group"), text=as_text, **options)
-    table = table.drop(columns=[_known("column", name, table) for name in ignore])
+    written = use_table(source, ids=("id", "group"), text=as_text, **options)
+    table = written.drop(columns=[_known("column", name, written) for name in ignore])
     names = [*OURS, *kinds, *env.persona]
     table.columns = pd.Index([_known("column of the decisions", name, names) for name in table])
     if table.columns.has_duplicates:
@@ -77,7 +78,8 @@ def read(source: Any, env: Env, ignore: Iterable[str], options: Mapping[str, Any
                     f"The table has {feed}.{column}, but not each person's own {column}.",
                     f"Add the column {column}: whoever sees it in others knows their own.",
                 )
-    return Sights(env, _staged(_complete(rows, own, actions), env, actions), own, feeds, actions)
+    rows = _staged(_complete(rows, own, actions), env, actions)
+    return Sights(env, rows, own, feeds, actions, written)
 
 
 def _kinds(env: Env) -> dict[str, Kind]:
@@ -113,7 +115,9 @@ def _joined(cell: Any) -> Any:
 def _known(what: str, name: str, known: Iterable[str]) -> str:
     if (found := match_name(known, name)) is None:
         error = unknown(what, name, known)
-        raise PomgError(error.cause, f"{error.remedy} Leave out a column with ignore=[...].")
+        raise PomgError(
+            error.cause, f"{error.remedy} With ignore=[...], a column is shown to no policy."
+        )
     return found
 
 
@@ -125,9 +129,15 @@ def _values(column: pd.Series, kind: Kind) -> pd.Series:
     read = {cell: _number(cell, kind) for cell in given.unique()}
     values = given.map(read).to_numpy(float)
     if len(values) and (bad := kind.invalid(values)) is not None:
+        remedy = f"It must be {kind}."
+        if isinstance(kind, Number) and values[bad][0] < 0 <= kind.low:
+            remedy += (
+                " If people could give such numbers, name a scenario that takes them, as "
+                'pomg.make("crowd", lowest=-100) does for estimates.'
+            )
         raise PomgError(
             f"{column.name} is {given[bad].iloc[0]!s} in data row {given.index[bad][0] + 1}.",
-            f"It must be {kind}.",
+            remedy,
         )
     return pd.Series(values, given.index)
 

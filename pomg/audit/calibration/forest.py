@@ -1,0 +1,141 @@
+"""A posterior for any row of a table of simulations, from a random forest.
+
+The forest says which simulations resemble a row (after Raynal and others 2019). Among its inputs
+are a regression's guesses of the parameters (Fearnhead and Prangle 2012). Within each mode, the
+simulations are then moved by what parts their guess from the row's (Beaumont and others 2002).
+"""
+
+import numpy as np
+from scipy import ndimage, sparse
+from scipy.spatial import distance
+
+from pomg.kernel.fast import Array
+
+TREES, SMALLEST_LEAF = 50, 5
+FOLDS, LANDMARKS = 5, 80
+VALLEY = 0.1  # between two modes, the density falls to this share of the lower one's
+SMALLEST_MODE = 0.08
+SMOOTHING = 0.3  # of a mode's standard deviation
+
+
+class Forest:
+    """Learns `shares` of the ranges from summaries, whose last row has none: it is the data's.
+
+    No row is among its own neighbors, so a simulation is as held out as the data are.
+    Without `regress`, nothing is extrapolated, which suits data that are unlike every run.
+    """
+
+    def __init__(self, shares: Array, courses: Array, spreads: Array, regress: bool) -> None:
+        self.shares = shares
+        standard = (shares - shares.mean(axis=0)) / (shares.std(axis=0) + 1e-300)
+        # Squares tell of variances, and of modes on both sides of the mean.
+        targets = np.hstack([standard, standard**2 - 1])
+        inputs = [courses[:, : shares.shape[1] + 2], spreads]
+        self._guesses = _guesses(targets, courses, spreads) if regress else None
+        if self._guesses is not None:
+            inputs.append(self._guesses)
+        self._leaves = _leaves(np.hstack(inputs), targets)
+        sizes = np.maximum(self._leaves[:-1].sum(axis=0), 1)
+        self._members = (self._leaves[:-1] / sizes).T.tocsr()
+
+    def weights(self, row: int) -> Array:
+        """How much each simulation resembles this row."""
+        weights = (self._leaves[[row]] @ self._members).toarray()[0] + 1e-12
+        if 0 <= row < len(weights):
+            weights[row] = 0
+        return weights / weights.sum()
+
+    def draw(self, row: int, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """`n` draws from the row's posterior, not yet kept within the ranges, and their modes."""
+        weights = self.weights(row)
+        # Evenly spaced picks repeat each simulation in proportion to its weight.
+        picks = rng.permutation(np.searchsorted(weights.cumsum(), (np.arange(n) + 0.5) / n))
+        draws = self.shares[picks]
+        modes = _modes(draws)
+        for mode in np.unique(modes):
+            inside = modes == mode
+            moved = self._moved(picks[inside], row)
+            apart = rng.permutation(moved - moved.mean(axis=0))
+            draws[inside] = moved + SMOOTHING * rng.standard_normal((len(moved), 1)) * apart
+        return draws, modes
+
+    def _moved(self, picks: Array, row: int) -> Array:
+        shares = self.shares[picks]
+        if self._guesses is None:
+            return shares
+        guesses, count = self._guesses[picks], shares.shape[1]
+        gaps = guesses - np.clip(self._guesses[row], guesses.min(axis=0), guesses.max(axis=0))
+        for at in range(count):
+            own = gaps[:, [at, at + count]]
+            centered = own - own.mean(axis=0)
+            shares[:, at] -= own @ np.linalg.lstsq(centered, shares[:, at], rcond=1e-6)[0]
+        return shares
+
+
+def _guesses(targets: Array, courses: Array, spreads: Array) -> Array:
+    """The targets as ridge regression guesses them, each from a fit that left out its row."""
+    from sklearn.linear_model import RidgeCV  # an audit needs none of scikit-learn
+
+    n = len(targets)
+    landmarks = courses[np.random.default_rng(0).permutation(n)[:LANDMARKS]]
+    apart = distance.cdist(courses, landmarks, "sqeuclidean")
+    curves = np.exp(-apart / (2 * np.median(apart) + 1e-300))
+    inputs = np.hstack([courses, curves, spreads / 2, spreads**2 / 8])
+    guesses = np.zeros((n + 1, targets.shape[1]))
+    folds = np.random.default_rng(0).permutation(n) % FOLDS
+    for fold in range(FOLDS):
+        taught, left_out = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        ridge = RidgeCV(n * np.logspace(-8, 1, 10), alpha_per_target=True)
+        ridge.fit(inputs[taught], targets[taught])
+        guessed = ridge.predict(inputs)
+        guesses[left_out] = guessed[left_out]
+        guesses[-1] += guessed[-1] / FOLDS
+    return guesses
+
+
+def _leaves(inputs: Array, targets: Array) -> sparse.csr_array:
+    """For each row, the leaves that it falls into, in the trees that were grown without it."""
+    from sklearn.ensemble import ExtraTreesRegressor
+
+    leaf = max(SMALLEST_LEAF, len(targets) // 50)
+    forest = ExtraTreesRegressor(
+        TREES, min_samples_leaf=leaf, bootstrap=True, max_samples=0.6, random_state=0
+    )
+    forest.fit(inputs[:-1], targets)
+    leaves = forest.apply(inputs)
+    leaves += np.arange(TREES) * (leaves.max() + 1)
+    unseen = np.ones(leaves.shape, bool)
+    for tree, rows in enumerate(forest.estimators_samples_):
+        unseen[rows, tree] = False
+    places = np.nonzero(unseen)[0], leaves[unseen]
+    return sparse.csr_array((np.ones(unseen.sum()), places), (len(inputs), leaves.max() + 1))
+
+
+def _modes(draws: Array) -> Array:
+    """Number the draws by mode, parting them wherever one parameter's density has a deep valley."""
+    modes, waiting = np.zeros(len(draws), int), [0]
+    while waiting:
+        mode = waiting.pop()
+        inside = modes == mode
+        for values in draws.T:
+            cut = _valley(values[inside], SMALLEST_MODE * len(draws))
+            if cut is not None:
+                waiting += [mode, modes.max() + 1]
+                modes[inside & (values > cut)] = waiting[-1]
+                break
+    return modes
+
+
+def _valley(values: Array, fewest: float) -> float | None:
+    """The deepest valley with at least `fewest` values on each side, if it is deep enough."""
+    if np.ptp(values) < 1e-9:
+        return None
+    counts, edges = np.histogram(values, 64)
+    width = 0.25 * values.std() / (edges[1] - edges[0])
+    density = ndimage.gaussian_filter1d(counts.astype(float), width)
+    lower_peak = np.minimum(
+        np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1]
+    )
+    below = counts.cumsum()
+    depth = np.where(np.minimum(below, len(values) - below) >= fewest, density / lower_peak, 1)
+    return float(edges[depth.argmin() + 1]) if depth.min() < VALLEY else None
