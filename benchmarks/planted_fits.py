@@ -9,12 +9,18 @@ sets the intervals beside those of plain rejection.
 
 import argparse
 from collections.abc import Callable
+from itertools import repeat
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pomg.audit import calibrate
+from pomg.audit import Calibration, Study, calibrate
+from pomg.audit.calibration.estimates import Estimates
+from pomg.audit.calibration.fitting import Fitter, ranges_of
+from pomg.audit.calibration.reading import read_observed
+from pomg.audit.design.plan import Plan
 
 # Boys in bed at an English boarding school, of 763 (British Medical Journal, 4 March 1978).
 IN_BED = [3, 8, 26, 76, 225, 298, 258, 233, 189, 128, 68, 29, 14, 4]
@@ -52,11 +58,11 @@ def outbreak(rng, contacts, recovery, inert):
 
 
 def normal(rng, sigma, mean=0.0):
-    return {"y": rng.normal(mean, sigma, 30)}
+    return {"y": rng.normal(mean, sigma, (30, *np.shape(sigma)))}
 
 
 def squared(rng, slant):
-    return {"y": rng.normal(slant**2, 1, 24)}
+    return {"y": rng.normal(slant**2, 1, (24, *np.shape(slant)))}
 
 
 class Case(NamedTuple):
@@ -93,16 +99,37 @@ CASES = {
 }
 
 
+class AtOnce(Fitter):
+    """Plays a whole wave in one call, and saves no run. That is several times as fast."""
+
+    def __init__(self, model, plan, rng):
+        super().__init__(SimpleNamespace(plan=plan), read_observed(plan), ranges_of(plan))
+        self.model, self.rng = model, rng
+
+    def _has_chance(self, cell):
+        return self.model is not mean_field
+
+    def _simulate(self, fits, drawn, first, part, what):
+        columns = zip(self.ranges, drawn[0].T, strict=False)
+        values = {span.name: span.low + u * (span.high - span.low) for span, u in columns}
+        [course] = self.model(self.rng, **values).values()
+        runs = np.transpose(np.broadcast_arrays(*course)).astype(float)
+        return zip(repeat(fits[0]), drawn[0], runs[:, None], strict=False)
+
+
 def trial(name: str, seed: int, points: int) -> dict[str, float]:
     case, rng = CASES[name], np.random.default_rng([seed, 1])
     truth = {key: rng.uniform(*ends) for key, ends in case.ranges.items()}
     run = (case.world or case.model)(rng, **truth)
     data = pd.DataFrame({key: case.error(rng, np.array(values)) for key, values in run.items()})
     observed = {"file": data.rename_axis("round"), **case.observed}
-    fit = case.ranges | {"points": points}
-    found = calibrate(case.model, observed=observed, fit=fit, workers=0, progress=False)
+    plan = Plan(Study(case.model, observed=observed, fit=case.ranges, factors={}, **truth))
+    fitter = AtOnce(case.model, plan, rng)
+    estimates = Estimates(plan.designs, fitter.ranges, fitter.fit(points))
+    found = Calibration(name, estimates, withheld=estimates.uncovered)
     objects = "could have given the data" not in found.sentence
     row = {"objects": objects, "objects or warns": objects or bool(found.warnings)}
+    row["wants points"] = "More `points`" in found.sentence
     covered = []
     for key, each in found.designs[0]["parameters"].items():
         covered.append(each["low"] <= truth[key] <= each["high"])
@@ -114,15 +141,14 @@ def trial(name: str, seed: int, points: int) -> dict[str, float]:
 
 def influenza(points: int, runs: int = 60_000, kept: int = 200) -> None:
     def model(rng, beta, gamma):
-        first = np.ones(np.shape(beta), int) if np.ndim(beta) else 1
-        return _sir(beta, gamma, rng.binomial, first, steps=10)
+        return _sir(beta, gamma, rng.binomial, first=1, steps=10)
 
     ranges, rng = {"beta": (0.5, 4.0), "gamma": (0.1, 1.0)}, np.random.default_rng(0)
     data = pd.DataFrame({"round": range(1, 15), "ill": IN_BED})
     fit = ranges | {"points": points}
     print(calibrate(model, observed={"file": data}, fit=fit, workers=0, progress=False))
     values = pd.DataFrame({key: rng.uniform(*ends, runs) for key, ends in ranges.items()})
-    courses = np.array(model(rng, values.beta.to_numpy(), values.gamma.to_numpy())["ill"])[1:].T
+    courses = np.array(model(rng, values.beta.to_numpy(), values.gamma.to_numpy())["ill"][1:]).T
     nearest = np.linalg.norm(courses - IN_BED, axis=1).argsort()[:kept]
     print(f"\nPlain rejection, the nearest {kept} of {runs:,} runs:")
     print(values.iloc[nearest].quantile([0.5, 0.05, 0.95]).T.round(3))

@@ -101,7 +101,7 @@ def test_a_smooth_misfit_in_few_rounds_does_not_pass_for_jitter(rate, ruled_out)
 
 
 def test_an_audit_says_which_designs_the_data_rule_out(study):
-    audit = study.replace(factors={"rate": [1, 2, 3]}, controls=False).run(**HERE)
+    audit = study.replace(factors={"rate": [1, 2, 3]}, seeds=20, controls=False).run(**HERE)
     table = audit.tables["Observed data"]
     assert table["ruled out"].tolist() == [True, False, True]
     assert table["distance"][0] == pytest.approx(np.sqrt(11), abs=0.1)
@@ -275,7 +275,7 @@ def test_the_crowds_study_measures_what_people_did(data):
     assert (groups.nearer > 0).all()
 
 
-def test_a_function_without_defaults_is_fitted_on_planted_truth():
+def test_the_benchmark_fits_planted_truth():
     found = planted_fits.trial("three parameters", 0, 200)
     assert found["inert unidentified"] and found["recovery width"] < 0.6
     assert not found["objects"]
@@ -297,6 +297,8 @@ def test_a_whole_default_is_fitted_in_fractions_where_these_matter():
 def test_an_audit_refuses_a_fit_that_names_no_parameter(study):
     with pytest.raises(PomgError, match="nonsense"):
         study.replace(fit={"nonsense": (0, 1)}, factors={}).run(**HERE)
+    with pytest.raises(PomgError, match="Did you mean 'file'"):
+        study.replace(observed={"fiel": "stocks.csv"})
 
 
 def daily(rng, rate=1.0):
@@ -312,11 +314,13 @@ def test_weekly_sums_of_a_daily_model_are_out_of_reach_until_declared(times):
     if times == 1:
         found = study.replace(observed={"file": data, "sum_over": 7}).calibrate(**HERE)
         assert "could have given" in found.sentence
-        assert found.estimates["estimate"][0] == pytest.approx(sums.sum() / 630, abs=0.05)
+        # A Poisson rate is the count over the exposure, with a standard error of 0.05 here.
+        low, high = found.estimates.loc[0, ["low", "high"]]
+        assert low < sums.sum() / 630 < high < low + 0.3
 
 
 def test_two_modes_are_kept_and_named():
-    def model(rng, slant=0.5):
+    def model(rng, slant):
         return {"y": slant**2 + rng.normal(size=24)}
 
     data = pd.DataFrame({"round": range(24), **model(np.random.default_rng(1), 1.5)})

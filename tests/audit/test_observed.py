@@ -94,7 +94,7 @@ def test_a_running_total_keeps_what_was_counted_before_the_start_out_of_round_0(
             start="2020-03-02",
             cumulative=True,
         )
-    assert found.mean.tolist() == [7, 3]
+    assert found.mean.tolist() == [3] and found.simulated(COUNTING).tolist() == [1]
 
 
 def test_weekly_sums_with_a_gap(read):

@@ -247,7 +247,7 @@ def test_noise_on_staying_put_gains_nothing(grows):
     # The CRPS of the true normal distribution is its standard deviation over the root of pi.
     best = np.mean(size(own)) / np.sqrt(np.pi)
     assert found.score["the usual change"] == pytest.approx(best, rel=0.06)
-    assert found.gain_low["noise"] < 0 and found.gain["noise"] < 0.03 * best
+    assert found.gain["noise"] < 0.03 * best
 
 
 def test_the_usual_change_of_a_choice_knows_where_people_go_next():

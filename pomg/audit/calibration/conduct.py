@@ -19,10 +19,10 @@ from pomg.audit.design.player import Player
 from pomg.audit.design.ranges import named_ranges, read_ranges
 from pomg.audit.design.spec import CONTROL, Spec
 from pomg.audit.running.checks import check
-from pomg.audit.running.doubts import add_slips
 from pomg.audit.running.folder import owner
 from pomg.audit.running.progress import Progress
 from pomg.audit.running.runner import Runner
+from pomg.audit.stats.findings import Finding, texts
 from pomg.audit.stats.verdict import named
 from pomg.kernel.config.errors import PomgError
 
@@ -38,7 +38,6 @@ def calibrate(
         if not runner.folder.recall("owner"):
             runner.folder.remember("owner", owner(study, runner.folder.path))
         checked = check(runner)
-        add_slips(plan, checked)
         check_measures(observed, runner)
         ranges = ranges_of(plan, partial(try_value, runner))
         fitter = Fitter(runner, observed, ranges)
@@ -50,17 +49,20 @@ def calibrate(
         ruled_out = [any(each.ruled_out for each in fit.checks) for fit in fits]
         doubt = []
         if missed := [design for design, no in zip(plan.designs, ruled_out, strict=True) if no]:
-            doubt.append(
+            text = (
                 f"The data rule out {named(missed, plan.designs)}, so the effect there is that of "
                 "a model which does not behave as observed."
             )
+            doubt.append(Finding("ruled-out", "warning", text))
+        # To fit a model without chance is usual, so the sentence says it, and no warning.
+        findings = [each for each in checked.findings if each.code != "no-chance"]
         estimates = Estimates(plan.designs, ranges, fits)
         found = Calibration(
             study.title or f"Calibration of {plan.base.name}",
             estimates,
-            [*checked.warnings, *observed.notes],
+            [*texts(findings, "warning"), *observed.notes],
             [checked.section],
-            [shown(analysis.doubted(doubt)) for analysis in analyses],
+            [shown(analysis.with_findings(doubt)) for analysis in analyses],
             plan.shortened(next(iter(checked.failures), "")) or estimates.uncovered,
             runner.played,
             runner.reused,

@@ -36,8 +36,8 @@ _SHORT_YEAR = re.compile(r"(\d\d?\.\d\d?\.)(\d\d)")
 
 
 def looks_like_dates(cells: pd.Series) -> bool:
-    """Whether most of the cells are dates. Numbers are so only under the heading `date`."""
-    if cells.dtype.kind in "biuf" and str(cells.name).lower() != "date":
+    """Whether most of the cells are dates. Numbers are so only under `date` or `round`."""
+    if cells.dtype.kind in "biuf" and str(cells.name).lower() not in ("date", "round"):
         return False
     texts = [_plain(cell) for cell in cells.dropna()]
     return any(

@@ -92,6 +92,8 @@ class Estimates:
         yield from self._on_fit()
         yield from self._on_modes()
         yield from self._on_parameters()
+        if any(fixed := [not fit.has_chance for fit in self.fits]):
+            yield f"The model has no chance of its own{self._where(fixed)}, or ignores its seed."
         if any(coarse := [self._wants_points(fit) for fit in self.fits]):
             yield f"More `points` under [fit] would narrow the intervals{self._where(coarse)}."
 

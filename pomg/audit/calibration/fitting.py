@@ -18,7 +18,7 @@ from pomg.audit.design.plan import Plan
 from pomg.audit.design.ranges import Range, Trial, named_ranges, read_ranges
 from pomg.audit.design.spec import CONTROL
 from pomg.audit.design.variant import Variant
-from pomg.audit.running.doubts import MOST_INVALID
+from pomg.audit.running.diagnostics import MOST_INVALID
 from pomg.audit.running.play import Run
 from pomg.audit.running.runner import Runner
 from pomg.kernel.config import names
@@ -31,7 +31,7 @@ POINTS, FEWEST_POINTS = 1000, 200
 WAVES = (0.3, 0.3, 0.4)
 MOST_REPEATS = 4  # of a point, for data in groups; fewer than the groups only widen the posterior
 PREDICTIONS, FEWEST_USABLE = 100, 40
-FIRST_SEEDS = (0, 1)
+FIRST_SEEDS = (0, 1, 2)
 _FIRST_SEED = 10**9  # clear of the seeds of an audit, and of any run that made the data
 
 
@@ -53,6 +53,7 @@ class Fitted:
     cell: Mapping[str, Variant]
     observed: Observed
     box: Array
+    has_chance: bool
     points: list[Array] = field(default_factory=list)
     runs: list[Array] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
@@ -158,7 +159,10 @@ class Fitter:
     def fit(self, points: int) -> list[Fitted]:
         """Fit every design with so many points, and check each fit against the data."""
         whole = np.array([[0.0], [1.0]]).repeat(len(self.ranges), axis=1)
-        fits = [Fitted(cell, self.observed, whole) for cell in self.runner.plan.cells]
+        fits = [
+            Fitted(cell, self.observed, whole, self._has_chance(cell))
+            for cell in self.runner.plan.cells
+        ]
         spread, done = qmc.Halton(len(self.ranges), seed=0), 0
         for number, share in enumerate(WAVES, 1):
             unit = spread.random(round(share * points))
@@ -193,17 +197,17 @@ class Fitter:
         inside = ((points >= fit.box[0]) & (points <= fit.box[1])).all(axis=1)
         self._require(fit, int(inside.sum()), FEWEST_USABLE)
         # In an earlier, wider box, a parameter can change the spread just by changing the level.
-        rivals = points[inside] if last and self._has_chance(fit) else None
+        rivals = points[inside] if last and fit.has_chance else None
         errors = choose(fit.observed, runs[inside], runs[:first_wave, 0], rivals)
         found = posterior(fit.observed, points[inside], runs[inside], errors, test=last)
         fit.box = np.clip(found.region[:, :count], fit.box[0], fit.box[1])
         fit.observed = errors.narrowed(fit.observed, found.region[:, count:])
         fit.waves.append(self._playable(fit, found) if last else found)
 
-    def _has_chance(self, fit: Fitted) -> bool:
-        """Whether two runs of the design differ by their seeds."""
-        self.runner.play([(fit.cell[CONTROL], FIRST_SEEDS)], "First runs")
-        runs = self.runner.runs(fit.cell[CONTROL], FIRST_SEEDS)
+    def _has_chance(self, cell: Mapping[str, Variant]) -> bool:
+        """Whether runs of the design differ by their seeds."""
+        self.runner.play([(cell[CONTROL], FIRST_SEEDS)], "First runs")
+        runs = self.runner.runs(cell[CONTROL], FIRST_SEEDS)
         return len({repr(run.courses) for run in runs}) > 1
 
     def _playable(self, fit: Fitted, found: Posterior) -> Posterior:

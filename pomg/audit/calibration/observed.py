@@ -58,6 +58,7 @@ class Observed:
         remarks: The columns that were passed over, each with a cell that is no number.
         notes: What was left out of the file, in sentences.
         start: The date of round 0, if the file has dates.
+        began_earlier: Whether the file has rows before that date.
     """
 
     name: str
@@ -67,6 +68,7 @@ class Observed:
     remarks: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     start: str = ""
+    began_earlier: bool = False
     held_out: "Observed | None" = None
 
     @cached_property

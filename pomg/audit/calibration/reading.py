@@ -79,7 +79,7 @@ def _summed(observed: Observed, given: Mapping[str, Any]) -> Observed:
             first = last if dated == "start" else last - lengths[measure] + 1
             last = first + lengths[measure] - 1
             windows[arm, measure, last] = first
-            if first < 0:
+            if first < 0 and not observed.began_earlier:
                 raise PomgError(
                     f"The sum of {measure} that ends in round {last} would begin before round 0.",
                     'If a row is dated by the first round of its sum, write dated = "start". '
@@ -87,7 +87,8 @@ def _summed(observed: Observed, given: Mapping[str, Any]) -> Observed:
                 )
         cells.append((arm, measure, last))
     columns = pd.MultiIndex.from_tuples(cells, names=observed.values.columns.names)
-    return replace(observed, values=observed.values.set_axis(columns, axis=1), windows=windows)
+    inside = [windows.get(cell, 0) >= 0 for cell in cells]
+    return _with(observed, observed.values.set_axis(columns, axis=1).loc[:, inside], windows)
 
 
 def _increments(observed: Observed, given: bool | Sequence[str]) -> Observed:
@@ -104,10 +105,18 @@ def _increments(observed: Observed, given: bool | Sequence[str]) -> Observed:
             )
         table[:, series.at] = np.diff(table[:, series.at], prepend=0)
         rounds = series.rounds.tolist()
+        if observed.began_earlier or rounds[0] == 0:  # no run has what was counted before it
+            table[:, series.at[0]] = np.nan
         for before, last in zip([-1, *rounds], rounds, strict=False):
             windows[series.arm, series.measure, last] = before + 1
     values = pd.DataFrame(table, observed.values.index, observed.values.columns)
-    return replace(observed, values=values.dropna(axis=1, how="all"), windows=windows)
+    return _with(observed, values.dropna(axis=1, how="all"), windows)
+
+
+def _with(observed: Observed, values: pd.DataFrame, windows: Mapping[Any, int]) -> Observed:
+    if values.empty:
+        raise PomgError(f"{observed.name} has no sum of rounds after the start.", "Add later rows.")
+    return replace(observed, values=values, windows=windows)
 
 
 def _errors(observed: Observed, given: Mapping[str, Any]) -> dict[str, Error]:

@@ -62,7 +62,14 @@ def read_values(
             "Give a column of numbers for each measure.",
         )
     values = wide.unstack(["arm", "measure", "round"]).sort_index().sort_index(axis=1)
-    return Observed(name, values, remarks=remarks, notes=tuple(notes), start=start)
+    return Observed(
+        name,
+        values,
+        remarks=remarks,
+        notes=tuple(notes),
+        start=start,
+        began_earlier=bool(early.any()),
+    )
 
 
 def _day(cell: Any) -> str:

@@ -96,9 +96,6 @@ class Analysis:
             return replace(self, findings=every, sensitivity=INCONCLUSIVE)
         return replace(self, findings=every, verdict=INCONCLUSIVE)
 
-    def doubted(self, warnings: Iterable[str]) -> Self:
-        return self.with_findings(Finding("doubt", "warning", text) for text in warnings)
-
     @property
     def headline(self) -> str | None:
         """The verdict or, without a treatment, the sensitivity."""
