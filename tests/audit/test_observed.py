@@ -125,6 +125,8 @@ def test_remarks_are_passed_over_and_named(read):
         (table(["2020-03-01", "2020-02-30", "2020-03-03"]), {}, "2020-02-30 in data row 2"),
         (table(["2020-03-01", "2020-03-01"]), {}, r"round 0 \(2020-03-01\) twice"),
         (table(DAYS), {"round_length": "week"}, "no whole number of rounds"),
+        ("date,cases\n", {}, "no rows"),
+        (table([43899, 43900]), {}, "spreadsheet"),
         (table(DAYS), {"round_length": 0}, "round_length"),
         (table(DAYS), {"start": "spring"}, "start = 2020-03-01"),
         (table(DAYS), {"sum_over": 7}, "before round 0"),

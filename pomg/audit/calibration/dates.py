@@ -58,7 +58,8 @@ def days_of(cells: pd.Series, name: str, dayfirst: bool | None) -> Array:
         raise PomgError(
             f"{name} has {cells.name} = {cells[bad].iloc[0]} in data row "
             f"{cells.index[bad][0] + 1}, which is no date.",
-            "Write it like 2020-03-01.",
+            "Write it like 2020-03-01. A spreadsheet saves dates as plain numbers unless their "
+            "cells are formatted as dates. A column that numbers the rounds is called `round`.",
         )
     return found.astype("datetime64[s]").astype("datetime64[D]")
 

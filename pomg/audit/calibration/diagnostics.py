@@ -11,9 +11,9 @@ from pomg.kernel.fast import Array
 FEWEST_VALUES, MOST_VALUES = 8, 300
 CORRELATIONS = (0.6, 0.85)
 ODDS = 4  # how much likelier correlated errors must be than independent ones
-REPORTED = (0.4, 0.85)
+REPORTED = (0.5, 0.85)
 COPIES, NEAREST = 3, 500
-FALSE_ALARMS = 0.07
+SUSPECT = 0.4  # the chance of being partial from which counts are called so
 
 
 def correlated(observed: Observed, points: Array, runs: Array, errors: ErrorModel) -> list[Series]:
@@ -74,6 +74,7 @@ def under_reported(observed: Observed, runs: Array, errors: ErrorModel) -> list[
     """The counts that look more like a part of a run's than like the whole, with or without error.
 
     `runs` have a row for each point of every wave. Only measures with no named error are tested.
+    Whole counts have the given `errors`, or Poisson's.
     """
     found = []
     for measure, at in observed.measures.items() if observed.groups == 1 else ():
@@ -103,12 +104,14 @@ def _looks_partial(observed: Observed, at: Array, runs: Array, errors: ErrorMode
         groups.append(origins[near])
     rows = np.vstack([*kept, data]) - np.mean(kept, axis=(0, 1))
     rows = rows @ np.linalg.svd(rows, full_matrices=False)[2][: summaries.COMPONENTS].T
-    classifier = QuadraticDiscriminantAnalysis(reg_param=0.005, tol=0)
+    classifier = QuadraticDiscriminantAnalysis(reg_param=0.01, tol=0)
     kinds = np.repeat([0, 1, 2], each)
     ours = classifier.fit(rows[:-1], kinds).predict_proba(rows[-1:])[0, 0]
-    # Held-out data sets show how partial a whole count can look by chance.
+    if ours < SUSPECT:
+        return False
     folds = GroupKFold().split(kinds, groups=np.concatenate(groups))
     theirs = cross_val_predict(classifier, rows[:-1], kinds, cv=folds, method="predict_proba")
-    # Data that need an error, and have none named, are suspect already.
-    share = FALSE_ALARMS * (2 if errors.unnamed else 1)
-    return bool(ours > max(np.quantile(theirs[kinds > 0, 0], 1 - share), 0.1))
+    whole = theirs[kinds > 0, 0]
+    # Where held-out whole counts often look partial too, as when a parameter scales them, the
+    # data must stand out among those.
+    return bool(np.mean(whole > SUSPECT) < 0.2 or ours > np.quantile(whole, 0.95))

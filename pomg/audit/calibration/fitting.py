@@ -11,7 +11,7 @@ from scipy.stats import qmc
 
 from pomg.audit.calibration import diagnostics
 from pomg.audit.calibration.agreement import Agreement, of_posterior
-from pomg.audit.calibration.errors import choose
+from pomg.audit.calibration.errors import ErrorModel, choose
 from pomg.audit.calibration.observed import Observed, Series
 from pomg.audit.calibration.posterior import Posterior, posterior
 from pomg.audit.design.plan import Plan
@@ -199,7 +199,7 @@ class Fitter:
         # In an earlier, wider box, a parameter can change the spread just by changing the level.
         rivals = points[inside] if last and fit.has_chance else None
         errors = choose(fit.observed, runs[inside], runs[:first_wave, 0], rivals)
-        found = posterior(fit.observed, points[inside], runs[inside], errors, test=last)
+        found = posterior(fit.observed, points[inside], runs[inside], errors, last)
         fit.box = np.clip(found.region[:, :count], fit.box[0], fit.box[1])
         fit.observed = errors.narrowed(fit.observed, found.region[:, count:])
         fit.waves.append(self._playable(fit, found) if last else found)
@@ -235,7 +235,9 @@ class Fitter:
             if part is self.observed and not fit.checks[0].ruled_out:
                 expected = errors.expected(part, runs[:, 0], sizes)
                 fit.correlated = diagnostics.correlated(part, draws, expected, errors)
-                fit.partial = diagnostics.under_reported(part, np.array(fit.runs)[:, 0], errors)
+                # Beside a model's own chance, an unnamed error could pass for missing cases.
+                excused = ErrorModel({}) if fit.has_chance else errors
+                fit.partial = diagnostics.under_reported(part, np.array(fit.runs)[:, 0], excused)
 
     def _simulate(
         self, fits: Sequence[Fitted], drawn: Sequence[Array], first: int, part: Observed, what: str

@@ -11,7 +11,7 @@ from scipy.spatial import distance
 
 from pomg.kernel.fast import Array
 
-TREES, SMALLEST_LEAF = 50, 5
+SMALLEST_LEAF = 5
 FOLDS, LANDMARKS = 5, 80
 VALLEY = 0.1  # between two modes, the density falls to this share of the lower one's
 SMALLEST_MODE = 0.08
@@ -25,7 +25,9 @@ class Forest:
     Without `regress`, nothing is extrapolated, which suits data that are unlike every run.
     """
 
-    def __init__(self, shares: Array, courses: Array, spreads: Array, regress: bool) -> None:
+    def __init__(
+        self, shares: Array, courses: Array, spreads: Array, regress: bool, trees: int
+    ) -> None:
         self.shares = shares
         standard = (shares - shares.mean(axis=0)) / (shares.std(axis=0) + 1e-300)
         # Squares tell of variances, and of modes on both sides of the mean.
@@ -34,7 +36,7 @@ class Forest:
         self._guesses = _guesses(targets, courses, spreads) if regress else None
         if self._guesses is not None:
             inputs.append(self._guesses)
-        self._leaves = _leaves(np.hstack(inputs), targets)
+        self._leaves = _leaves(np.hstack(inputs), targets, trees)
         sizes = np.maximum(self._leaves[:-1].sum(axis=0), 1)
         self._members = (self._leaves[:-1] / sizes).T.tocsr()
 
@@ -93,17 +95,17 @@ def _guesses(targets: Array, courses: Array, spreads: Array) -> Array:
     return guesses
 
 
-def _leaves(inputs: Array, targets: Array) -> sparse.csr_array:
+def _leaves(inputs: Array, targets: Array, trees: int) -> sparse.csr_array:
     """For each row, the leaves that it falls into, in the trees that were grown without it."""
     from sklearn.ensemble import ExtraTreesRegressor
 
     leaf = max(SMALLEST_LEAF, len(targets) // 50)
     forest = ExtraTreesRegressor(
-        TREES, min_samples_leaf=leaf, bootstrap=True, max_samples=0.6, random_state=0
+        trees, min_samples_leaf=leaf, bootstrap=True, max_samples=0.6, random_state=0
     )
     forest.fit(inputs[:-1], targets)
     leaves = forest.apply(inputs)
-    leaves += np.arange(TREES) * (leaves.max() + 1)
+    leaves += np.arange(trees) * (leaves.max() + 1)
     unseen = np.ones(leaves.shape, bool)
     for tree, rows in enumerate(forest.estimators_samples_):
         unseen[rows, tree] = False

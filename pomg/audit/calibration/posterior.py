@@ -15,6 +15,7 @@ from pomg.kernel.fast import Array
 
 LEVEL = 0.9
 ENDS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
+TREES, ROUGH_TREES = 50, 15
 DRAWS, HELD_OUT = 1000, 100
 LEAST_COVERAGE = 0.85
 WIDENINGS = (1.0, 1.1, 1.2, 1.35, 1.5, 1.75, 2.0, 2.25, 2.5, 3.0)
@@ -47,27 +48,28 @@ class Posterior:
 
 
 def posterior(
-    observed: Observed, points: Array, runs: Array, errors: ErrorModel, test: bool = True
+    observed: Observed, points: Array, runs: Array, errors: ErrorModel, last: bool = True
 ) -> Posterior:
-    """From points that are uniform in some box, and runs by point, repeat and value."""
+    """From points that are uniform in some box, and runs by point, repeat and value.
+
+    Before the `last` wave only its region is wanted, so it is rough, and not tested.
+    """
     rng = np.random.default_rng(0)
     sizes = rng.random((len(points), len(errors.ranges)))
-    forest = _forest(observed, points, sizes, runs, errors, rng)
+    courses, spreads, is_odd = _summaries(observed, runs, errors, sizes, rng)
+    trees = TREES if last else ROUGH_TREES
+    forest = Forest(np.hstack([points, sizes]), courses, spreads, not is_odd, trees)
     draws, modes = forest.draw(-1, DRAWS, rng)
-    if not test:
+    if not last:
         return Posterior(_within(draws), modes, errors)
     coverage, widened = _test_coverage(forest, rng)
     return Posterior(_within(_spread(draws, modes, widened)), modes, errors, coverage, widened)
 
 
-def _forest(
-    observed: Observed,
-    points: Array,
-    sizes: Array,
-    runs: Array,
-    errors: ErrorModel,
-    rng: np.random.Generator,
-) -> Forest:
+def _summaries(
+    observed: Observed, runs: Array, errors: ErrorModel, sizes: Array, rng: np.random.Generator
+) -> tuple[Array, Array, bool]:
+    """Courses and spreads of the runs as observed and of the data, and whether the data are odd."""
     seen = errors.apply(observed, runs, sizes, rng)
     sets = observed.averaged(seen)
     spreads = summaries.spreads(observed, seen, between=observed.groups > 1 and not errors.between)
@@ -78,7 +80,7 @@ def _forest(
             spreads = spreads[:, :0]
     rows = summaries.scaled(observed, sets)
     is_odd = summaries.outlier_rank(rows[:-1], rows[-1]) > UNLIKE_ALL
-    return Forest(np.hstack([points, sizes]), summaries.components(rows), spreads, not is_odd)
+    return summaries.components(rows), spreads, is_odd
 
 
 def own_variance(observed: Observed, runs: Array) -> Array:

@@ -29,6 +29,8 @@ def read_values(
     table, notes = _read(source, name, given), []
     times = _time_column(table, name)
     table = table.dropna(how="all")
+    if table.empty:
+        raise PomgError(f"{name} has no rows below its header.", "Give a row for each round.")
     for column in (ours for ours in (times, "arm", "group") if ours in table):
         if (blank := table[column].isna()).any():
             raise PomgError(
