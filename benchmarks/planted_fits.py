@@ -117,16 +117,22 @@ class AtOnce(Fitter):
         return zip(repeat(fits[0]), drawn[0], runs[:, None], strict=False)
 
 
+def fitted(model, observed, ranges, points, rng) -> Calibration:
+    """What `calibrate` finds, for a model that takes arrays of values."""
+    settings = {key: low for key, (low, _) in ranges.items()}
+    plan = Plan(Study(model, observed=observed, fit=ranges, factors={}, **settings))
+    fitter = AtOnce(model, plan, rng)
+    estimates = Estimates(plan.designs, fitter.ranges, fitter.fit(points))
+    return Calibration(model.__name__, estimates, withheld=estimates.uncovered)
+
+
 def trial(name: str, seed: int, points: int) -> dict[str, float]:
     case, rng = CASES[name], np.random.default_rng([seed, 1])
     truth = {key: rng.uniform(*ends) for key, ends in case.ranges.items()}
     run = (case.world or case.model)(rng, **truth)
     data = pd.DataFrame({key: case.error(rng, np.array(values)) for key, values in run.items()})
     observed = {"file": data.rename_axis("round"), **case.observed}
-    plan = Plan(Study(case.model, observed=observed, fit=case.ranges, factors={}, **truth))
-    fitter = AtOnce(case.model, plan, rng)
-    estimates = Estimates(plan.designs, fitter.ranges, fitter.fit(points))
-    found = Calibration(name, estimates, withheld=estimates.uncovered)
+    found = fitted(case.model, observed, case.ranges, points, rng)
     objects = "could have given the data" not in found.sentence
     row = {"objects": objects, "objects or warns": objects or bool(found.warnings)}
     row["wants points"] = "More `points`" in found.sentence

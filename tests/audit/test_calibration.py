@@ -319,31 +319,31 @@ def test_weekly_sums_of_a_daily_model_are_out_of_reach_until_declared(times):
         assert low < sums.sum() / 630 < high < low + 0.3
 
 
-def test_two_modes_are_kept_and_named():
-    def model(rng, slant):
-        return {"y": slant**2 + rng.normal(size=24)}
+def planted(model, data, ranges, **observed):
+    observed["file"] = data
+    return planted_fits.fitted(model, observed, ranges, 1000, np.random.default_rng(2))
 
-    data = pd.DataFrame({"round": range(24), **model(np.random.default_rng(1), 1.5)})
-    found = calibrate(
-        model, observed={"file": data}, fit={"slant": (-2.0, 2.0), "points": 400}, **HERE
-    )
+
+def test_two_modes_are_kept_and_named():
+    data = pd.DataFrame({"round": range(24), **planted_fits.squared(np.random.default_rng(1), 1.5)})
+    found = planted(planted_fits.squared, data, {"slant": (-2.0, 2.0)})
     assert "two modes" in found.sentence and "unidentified" not in found.sentence
     assert (found.draws.slant > 0).mean() == pytest.approx(0.5, abs=0.15)
     assert ((found.draws.slant.abs() - data.y.mean() ** 0.5).abs() < 0.3).mean() > 0.97
 
 
 def test_a_misfit_in_a_pattern_is_named_and_a_named_share_mends_one():
-    ranges = {"beta": (1.0, 3.0), "gamma": (0.2, 0.8), "points": 400}
+    ranges = planted_fits.SIR
     ill = planted_fits.school(np.random.default_rng(0), 1.7, 0.45)["ill"]
     data = pd.DataFrame({"round": range(15), "ill": ill})
-    smooth = calibrate(planted_fits.mean_field, observed={"file": data}, fit=ranges, **HERE)
+    smooth = planted(planted_fits.mean_field, data, ranges)
     assert "could have given" not in smooth.sentence
     assert any("residuals of ill are correlated" in each for each in smooth.warnings)
 
     data["ill"] = np.random.default_rng(0).binomial(ill, 0.6)
-    study = Study(planted_fits.school, observed={"file": data}, fit=ranges)
-    assert any("only a part were reported" in each for each in study.calibrate(**HERE).warnings)
-    mended = study.replace(observed={"file": data, "reported": [0.2, 1]}).calibrate(**HERE)
+    partial = planted(planted_fits.school, data, ranges)
+    assert any("only a part were reported" in each for each in partial.warnings)
+    mended = planted(planted_fits.school, data, ranges, reported=[0.2, 1])
     share = mended.designs[0]["errors"]["reported.ill"]
     assert share["low"] < 0.6 < share["high"] < 0.9 and not mended.warnings
 

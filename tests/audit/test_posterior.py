@@ -9,7 +9,13 @@ from pomg.audit.calibration import agreement
 from pomg.audit.calibration.errors import ErrorModel, choose
 from pomg.audit.calibration.forest import Forest
 from pomg.audit.calibration.observed import Error, Observed
-from pomg.audit.calibration.posterior import own_variance, posterior
+from pomg.audit.calibration.posterior import TREES, own_variance, posterior
+
+
+@pytest.fixture(autouse=True)
+def whole_forests(monkeypatch):
+    """The last wave's forest, without the cost of its test of coverage."""
+    monkeypatch.setattr("pomg.audit.calibration.posterior.ROUGH_TREES", TREES)
 
 
 def observed(values, error=None):

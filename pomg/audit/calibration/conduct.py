@@ -46,14 +46,6 @@ def calibrate(
         runner.close()
         for fit in fits:
             fit.failures = [plan.shortened(failure) for failure in fit.failures]
-        ruled_out = [any(each.ruled_out for each in fit.checks) for fit in fits]
-        doubt = []
-        if missed := [design for design, no in zip(plan.designs, ruled_out, strict=True) if no]:
-            text = (
-                f"The data rule out {named(missed, plan.designs)}, so the effect there is that of "
-                "a model which does not behave as observed."
-            )
-            doubt.append(Finding("ruled-out", "warning", text))
         # To fit a model without chance is usual, so the sentence says it, and no warning.
         findings = [each for each in checked.findings if each.code != "no-chance"]
         estimates = Estimates(plan.designs, ranges, fits)
@@ -62,7 +54,7 @@ def calibrate(
             estimates,
             [*texts(findings, "warning"), *observed.notes],
             [checked.section],
-            [shown(analysis.with_findings(doubt)) for analysis in analyses],
+            [shown(analysis.with_findings(_doubts(estimates))) for analysis in analyses],
             plan.shortened(next(iter(checked.failures), "")) or estimates.uncovered,
             runner.played,
             runner.reused,
@@ -71,6 +63,27 @@ def calibrate(
             return found
         runner.folder.publish(found.save)
         return replace(found, path=runner.folder.path / "report.html")
+
+
+def _doubts(estimates: Estimates) -> list[Finding]:
+    """What the fits give cause to say of a treatment's effect at their values."""
+    designs, found = estimates.designs, []
+    if estimates.uncovered:
+        found.append(Finding("uncovered", "withheld", estimates.uncovered))
+    pairs = list(zip(designs, estimates.fits, strict=True))
+    if missed := [design for design, fit in pairs if any(each.ruled_out for each in fit.checks)]:
+        text = (
+            f"The data rule out {named(missed, designs)}, so the effect there is that of a model "
+            "which does not behave as observed."
+        )
+        found.append(Finding("ruled-out", "warning", text))
+    if doubted := [design for design, fit in pairs if fit.correlated or fit.partial]:
+        text = (
+            f"In {named(doubted, designs)}, the model misses the data in a pattern, so the effect "
+            "there may rest on wrong values."
+        )
+        found.append(Finding("misfit", "warning", text))
+    return found
 
 
 def _plan(study: Spec) -> Plan:
