@@ -51,7 +51,7 @@ class Crowd(Env):
         return {"opinion": shown(self._estimate(), "an estimate of the quantity")}
 
     @property
-    def actions(self) -> dict[str, Any]:  # type: ignore[override]
+    def actions(self) -> dict[str, Any]:
         return {"opinion": self._estimate("What is your estimate now?")}
 
     def _estimate(self, about: str = "") -> Number:

@@ -219,10 +219,11 @@ def test_held_out_groups_are_not_fitted(study):
         for t in (1, 3, 4)
     ]
     table = pd.DataFrame(rows, columns=["Town", "week", "Stock"]).assign(remark="fine")
-    reading = {"columns": {"town": "group", "week": "round"}, "ignore": ["remark"]}
+    reading = {"columns": {"town": "group", "week": "round"}}
     given = {"file": table, "held_out": ["c", "d"], **reading}
     found = calibrate(study, observed=given, fit={"rate": (0.5, 4), "points": 200}, **HERE)
     [design] = found.designs
+    assert found.warnings == ["Passed over in the observed table, as no numbers: 'remark'."]
     assert design["parameters"]["rate"]["estimate"] == pytest.approx(2.03, abs=0.1)
     assert (design["check"]["ruled_out"], design["held_out"]["ruled_out"]) == (False, True)
 

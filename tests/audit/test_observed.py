@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pomg import PomgError, PomgWarning
+from pomg import PomgError
 from pomg.audit import Study
 from pomg.audit.calibration.reading import read_observed
 from pomg.audit.design.plan import Plan
@@ -83,17 +83,16 @@ def test_dates_that_could_be_either_way_round_are_asked_about(read):
 
 
 def test_rows_before_the_start_are_left_out_and_counted(read):
-    with pytest.warns(PomgWarning, match="before 2020-03-29: 1 row"):
-        assert rounds(read(table(DAYS), start=DAYS[1])) == [0, 4]
+    found = read(table(DAYS), start=DAYS[1])
+    assert rounds(found) == [0, 4] and "before 2020-03-29: 1 row" in found.notes[0]
 
 
 def test_a_running_total_keeps_what_was_counted_before_the_start_out_of_round_0(read):
-    with pytest.warns(PomgWarning, match="before"):
-        found = read(
-            "date,cases\n2020-03-01,50\n2020-03-02,57\n2020-03-03,60",
-            start="2020-03-02",
-            cumulative=True,
-        )
+    found = read(
+        "date,cases\n2020-03-01,50\n2020-03-02,57\n2020-03-03,60",
+        start="2020-03-02",
+        cumulative=True,
+    )
     assert found.mean.tolist() == [3] and found.simulated(COUNTING).tolist() == [1]
 
 
@@ -110,9 +109,8 @@ def test_running_totals_with_a_gap(read):
 
 
 def test_remarks_are_passed_over_and_named(read):
-    with pytest.warns(PomgWarning, match="Passed over.*'note'"):
-        found = read("round,cases,note\n1,5,holiday\n2,6,\n3,7,lab closed")
-    assert list(found.measures) == ["cases"]
+    found = read("round,cases,note\n1,5,holiday\n2,6,\n3,7,lab closed")
+    assert list(found.measures) == ["cases"] and "'note'" in found.notes[0]
     with pytest.raises(PomgError, match="note = holiday in data row 1"):
         found.check(["cases", "note"])
 

@@ -139,7 +139,7 @@ def _agreement(
     # Errors can be drawn without end, but the runs are few, and their rank test sets a floor.
     p = max(beyond, by_chance + (1 - by_chance) / (min(independent, n) + 1))
     low, high = np.quantile(sets, [0.05, 0.95], axis=0)
-    ours = np.array(sizes)[..., -1]
+    ours: Array = np.array(sizes)[..., -1]
     worst = int(ours.max(axis=1).argmax())
     whole, _, rough = ours[worst]
     return Agreement(

@@ -1,5 +1,6 @@
 """What an audit's report says of observed data: the distances, and the designs ruled out."""
 
+import warnings
 from collections.abc import Sequence
 from functools import partial
 
@@ -17,6 +18,7 @@ from pomg.audit.design.plan import Plan
 from pomg.audit.running.runner import Runner
 from pomg.audit.stats.cells import label
 from pomg.audit.stats.verdict import named
+from pomg.kernel.config.errors import PomgWarning
 
 MOST_SERIES = 12
 
@@ -37,6 +39,8 @@ class Comparison:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.observed = read_observed(plan) if plan.study.observed else None
+        for note in self.observed.notes if self.observed else ():
+            warnings.warn(note, PomgWarning, stacklevel=2)
         if plan.study.fit:  # an audit does not use it, and a slip in it should not wait
             ranges_of(plan)
 

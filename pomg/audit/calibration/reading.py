@@ -1,7 +1,6 @@
 """Reads a study's `[observed]`: its file, and how its values came about."""
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
@@ -19,7 +18,7 @@ from pomg.audit.design.plan import Plan
 from pomg.audit.stats.cells import find_level
 from pomg.io import find_column, match_name
 from pomg.kernel.config import names
-from pomg.kernel.config.errors import PomgError, PomgWarning, unknown
+from pomg.kernel.config.errors import PomgError, unknown
 
 _LARGEST_DISPERSION = 1.0  # of a negative binomial whose size is left open
 
@@ -50,8 +49,6 @@ def read_observed(plan: Plan) -> Observed:
         arms = {arm for part in observed.parts() for arm in part.arms}
         lengths = [cell[arm].player.rounds for cell in plan.cells for arm in arms]
         observed.check((), min((n for n in lengths if n is not None), default=math.inf))
-    for note in observed.notes:
-        warnings.warn(note, PomgWarning, stacklevel=2)
     return observed
 
 
