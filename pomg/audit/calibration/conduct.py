@@ -3,24 +3,26 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pomg.audit.analyses import shown
 from pomg.audit.calibration.carried import audit_fitted
 from pomg.audit.calibration.comparison import check_measures
-from pomg.audit.calibration.fitting import Fitter, ranges_of
-from pomg.audit.calibration.observed import read_observed
+from pomg.audit.calibration.estimates import Estimates
+from pomg.audit.calibration.fitting import Fitter, asked_for, check_fit, ranges_of, try_value
+from pomg.audit.calibration.reading import read_observed
 from pomg.audit.calibration.result import Calibration
 from pomg.audit.design.plan import Plan
 from pomg.audit.design.player import Player
 from pomg.audit.design.ranges import named_ranges, read_ranges
 from pomg.audit.design.spec import CONTROL, Spec
 from pomg.audit.running.checks import check
-from pomg.audit.running.doubts import add_slips
 from pomg.audit.running.folder import owner
 from pomg.audit.running.progress import Progress
 from pomg.audit.running.runner import Runner
+from pomg.audit.stats.findings import Finding, texts
 from pomg.audit.stats.verdict import named
 from pomg.kernel.config.errors import PomgError
 
@@ -30,35 +32,30 @@ def calibrate(
 ) -> Calibration:
     # Each design costs a thousand runs or more, so none is fitted that the study does not name.
     plan = _plan(study.replace(factors=study.factors or {}))
-    observed, (ranges, points) = read_observed(plan), ranges_of(plan)
+    observed = read_observed(plan)
+    check_fit(plan)
     with Runner.open(plan, out, workers, cluster, progress) as runner:
         if not runner.folder.recall("owner"):
             runner.folder.remember("owner", owner(study, runner.folder.path))
         checked = check(runner)
-        add_slips(plan, checked)
         check_measures(observed, runner)
+        ranges = ranges_of(plan, partial(try_value, runner))
         fitter = Fitter(runner, observed, ranges)
-        fits = fitter.fit(points)
+        fits = fitter.fit(asked_for(plan)[1])
         analyses = audit_fitted(fitter, fits, checked) if len(plan.arms) > 1 else []
         runner.close()
         for fit in fits:
-            fit.errors = [plan.shortened(error) for error in fit.errors]
-        ruled_out = [any(each.ruled_out for each in fit.checks) for fit in fits]
-        doubt = []
-        if missed := [design for design, no in zip(plan.designs, ruled_out, strict=True) if no]:
-            doubt.append(
-                f"The data rule out {named(missed, plan.designs)}, so the effect there is that of "
-                "a model which does not behave as observed."
-            )
+            fit.failures = [plan.shortened(failure) for failure in fit.failures]
+        # To fit a model without chance is usual, so the sentence says it, and no warning.
+        findings = [each for each in checked.findings if each.code != "no-chance"]
+        estimates = Estimates(plan.designs, ranges, fits)
         found = Calibration(
             study.title or f"Calibration of {plan.base.name}",
-            plan.designs,
-            ranges,
-            fits,
-            checked.warnings,
+            estimates,
+            [*texts(findings, "warning"), *observed.notes],
             [checked.section],
-            [shown(analysis.doubted(doubt)) for analysis in analyses],
-            plan.shortened(next(iter(checked.failures), "")),
+            [shown(analysis.with_findings(_doubts(estimates))) for analysis in analyses],
+            plan.shortened(next(iter(checked.failures), "")) or estimates.uncovered,
             runner.played,
             runner.reused,
         )
@@ -66,6 +63,27 @@ def calibrate(
             return found
         runner.folder.publish(found.save)
         return replace(found, path=runner.folder.path / "report.html")
+
+
+def _doubts(estimates: Estimates) -> list[Finding]:
+    """What the fits give cause to say of a treatment's effect at their values."""
+    designs, found = estimates.designs, []
+    if estimates.uncovered:
+        found.append(Finding("uncovered", "withheld", estimates.uncovered))
+    pairs = list(zip(designs, estimates.fits, strict=True))
+    if missed := [design for design, fit in pairs if any(each.ruled_out for each in fit.checks)]:
+        text = (
+            f"The data rule out {named(missed, designs)}, so the effect there is that of a model "
+            "which does not behave as observed."
+        )
+        found.append(Finding("ruled-out", "warning", text))
+    if doubted := [design for design, fit in pairs if fit.correlated or fit.partial]:
+        text = (
+            f"In {named(doubted, designs)}, the model misses the data in a pattern, so the effect "
+            "there may rest on wrong values."
+        )
+        found.append(Finding("misfit", "warning", text))
+    return found
 
 
 def _plan(study: Spec) -> Plan:
