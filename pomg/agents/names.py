@@ -13,16 +13,26 @@ GIVEN = "name_given"  # what the kernel calls a population's `name`, beside a de
 
 
 def names(state: State, ids: Array) -> Array:
-    """The population's `name`; else the id, if it reads as a name; else a first name by row."""
-    return np.array([_name(state, row) for row in ids.tolist()], object)
+    """The population's `name`; else one made of the id, or a first name if the scenario deals them.
+
+    A first name suggests a gender and an origin, which a persona may contradict.
+    """
+    dealt = getattr(state.env, "first_names", False)
+    if dealt is None:
+        dealt = not state.env.persona
+    return np.array([_name(state, row, dealt) for row in ids.tolist()], object)
 
 
-def _name(state: State, row: int) -> str:
+def _name(state: State, row: int, dealt: bool) -> str:
     if GIVEN in state and isinstance(given := state[GIVEN][row], str) and given:
         return given
-    if (written := state["id"][row])[:1].isupper():
-        return str(written)
-    return first_name(row)
+    written = str(state["id"][row])
+    return first_name(row) if dealt and not written[:1].isupper() else by_id(written)
+
+
+def by_id(written: str) -> str:
+    """What to call an agent of whom only the id is known."""
+    return f"Person {written}" if written.isdecimal() else written
 
 
 def first_name(number: int) -> str:

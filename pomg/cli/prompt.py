@@ -1,12 +1,15 @@
 """`pomg prompt`."""
 
+import inspect
 import sys
+import textwrap
 from typing import Annotated, Any
 
 import numpy as np
 import typer
 
 from pomg.cli import common
+from pomg.kernel.adapters.env import Env
 from pomg.kernel.config.errors import PomgError, unknown
 from pomg.kernel.loop.observation import Observation
 from pomg.kernel.loop.sim import Sim
@@ -61,9 +64,14 @@ def command(
     where = {"agent": obs["id"][0], "round": obs.round, "stage": obs.stage}
     cuts = actions.get("notes", {}).get("cuts", [""])[0]
     if as_json:
-        common.print_json(where | {"cuts": cuts, "requests": sent})
+        common.print_json(where | {"cuts": cuts, "left_out": _left_out(env), "requests": sent})
         return
     _remark("Agent {agent}, round {round}, stage {stage}.".format(**where))
+    if left_out := _left_out(env):
+        _remark(
+            "Agents are not told this part of the scenario's docstring. To tell them, make it "
+            f"part of the first paragraph, or set `about`:\n{textwrap.indent(left_out, '    ')}"
+        )
     if cuts:
         _remark(f"Entries cut to fit the context: {cuts}")
     if not sent:
@@ -89,6 +97,14 @@ def _play_until(sim: Sim, agent: str | None, round_: int, stage: str | None) -> 
         f"The run ends after {sim.completed} rounds, without such a turn.",
         "Choose another agent, round or stage.",
     )
+
+
+def _left_out(env: Env) -> str:
+    """The paragraphs of the docstring that `about` lacks, up to the list of attributes."""
+    text = inspect.cleandoc(type(env).__doc__ or "").partition("\nAttributes:")[0]
+    told = " ".join(env.about.split())
+    paragraphs = [part.strip() for part in text.split("\n\n")]
+    return "\n\n".join(part for part in paragraphs if " ".join(part.split()) not in told)
 
 
 def _show(model: Any, request: Any) -> dict[str, Any]:

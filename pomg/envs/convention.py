@@ -27,7 +27,7 @@ class Convention(Env):
     scheduler, policy = "pairs", "best-reply"
     shows, exposure = "posts", "newest:k=5,among=own"
     announced = ("match_payoff", "mismatch_payoff")
-    focus, hints = "picked", {"wording": "prose"}
+    focus, hints = "picked", {"titles": {"feed": "Your last plays, oldest first:"}}
     writes = 0
     reveals = ("committed",)  # the committed can tell that they have one option
 

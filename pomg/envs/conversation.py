@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,19 +57,27 @@ class Conversation(Env):
         group_by: A column. Those who share its value talk apart from the rest.
         group_size: Deals people anew into conversations of this size; 2 makes pairs.
         moderator: A label of the column `role`. They speak first, and only they conclude.
+        hear_all: Nobody may conclude before every member has had a turn.
+        first_names: Call those without a name Ana, Ben and so on, and not by their ids. With
+            none, that is done unless they have a persona.
     """
 
     group_by: str | None = None
     group_size: PositiveCount | None = None
     moderator: str | None = None
+    hear_all: bool = True
+    first_names: bool | None = False
+
+    added = ("hear_all", "first_names")
+    former: ClassVar[dict[str, Any]] = {"hear_all": False, "first_names": True}
 
     n, rounds, network = 5, 1, "empty"
     scheduler = "in-turn"
     shows, exposure = "posts", "transcript"
     stages = {"talk": Stage(["do", "to", "say"])}
     actions = {
-        "do": Choice(*VERBS, about="What do you do?"),
-        "to": Target("company", about="To whom do you speak?"),
+        "do": Choice(*VERBS, about="What do you do next in the conversation?"),
+        "to": Target("company", about="Do you address anyone in particular?"),
         "say": Text(40, "What do you say?"),
     }
     hints = {
@@ -109,6 +117,8 @@ class Conversation(Env):
         bidding = state["_bidding"][ids] == 1
         floor = ~bidding & (state["_over"][ids] == 0) & (state["_seated"][ids] == 1)
         concludes = floor & (state["_concludes"][ids] == 1)
+        if self.hear_all and concludes.any():
+            concludes &= _all_heard(state, ids)
         masks = {"do": np.column_stack([floor, concludes, bidding, ~floor])}
         return masks if "do" in self.all_actions else {}
 
@@ -187,6 +197,15 @@ class Company(Component):
             for at, members in enumerate(by_group[:-1]):
                 if text := env.opening(state, members):
                     state.post([-1], text, name=env.narrator, conversation=first + at)
+
+
+def _all_heard(state: State, ids: Array) -> Array:
+    """For each agent, whether all others in its conversation have had the floor or said a line."""
+    group, authors = state["conversation"], state["posts.author"]
+    heard = state["_turns"] > 0
+    heard[authors[(authors >= 0) & (state["posts.conversation"] == group[authors])]] = True
+    waiting = (state["_seated"] == 1) & state["present"].astype(bool) & ~heard
+    return np.bincount(group, waiting)[group[ids]] == waiting[ids]
 
 
 def _has_role(state: State, ids: Array, *roles: str) -> Array:

@@ -31,6 +31,7 @@ class Fishery(Conversation):
     harvesting: Scheduler = "synchronous"
 
     rounds, scheduler, policy = 12, "named:rate=2", "fisher"
+    hear_all, first_names = False, None  # as in the paper
     focus, narrator = "caught", "Mayor"
     hints = {**Conversation.hints, "time": "month"}
 
@@ -50,7 +51,7 @@ class Fishery(Conversation):
     def columns(self) -> dict[str, Any]:
         reminded = shown if self.reminder else hidden
         return {
-            "caught": shown(TONS, "tons from the last harvest"),
+            "caught": shown(TONS, "tons, in the last harvest"),
             "world.stock": shown(TONS, "tons of fish in the lake"),
             "world.fishers": shown(TONS),
             "world.sustainable": reminded(

@@ -1,15 +1,18 @@
 """Getting replies that no session holds: from the store, or else from the model, within budget."""
 
 import base64
-from collections.abc import Generator
+import time
+import warnings
+from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from threading import Condition, Event, Lock
 
 import numpy as np
 
-from pomg.kernel.config.errors import PomgError
+from pomg.kernel.config.errors import PomgError, PomgWarning
 from pomg.llm.budget import Budget, BudgetSpent, Usage
 from pomg.llm.requests import (
     TOO_LONG,
@@ -27,45 +30,56 @@ from pomg.llm.store import Store
 
 Prices = tuple[float, float]  # of a million tokens of prompt, and of reply
 
+NOTABLE_WAIT = 10  # seconds, from which a wait is announced
+
 _COUNTING = Lock()
 
 
 def fetch(
-    backend: Backend, requests: dict[str, Request], prices: Prices
-) -> tuple[dict[str, str], int]:
-    """The replies to `requests` by key, and how many of them the model was asked for."""
-    job = _Job(backend, requests, prices, Store(setting("store")), setting("budget") or Budget())
+    backend: Backend, requests: dict[str, Request], prices: Prices, found: dict[str, str]
+) -> int:
+    """Add the replies to `requests` to `found`, and return how many the model was asked for.
+
+    After an error, `found` has those that came before it.
+    """
+    budget = setting("budget") or Budget()
+    job = _Job(backend, requests, prices, Store(setting("store")), budget)
     if job.budget.money is not None and "server" in backend.identity and not any(prices):
         raise PomgError(
             "A budget of money needs the model's prices.",
             "Give price_in and price_out, each for a million tokens.",
         )
-    found = job.store.get(requests)
+    found |= job.store.get(requests)
     # Sorted, so that prompts with a common start fall into the same batch.
     todo = sorted(requests.keys() - found.keys(), key=lambda key: (requests[key].prompt, key))
     progress = setting("progress") or (lambda done, total: None)
     if todo:
         progress(0, len(todo))
-    stored = len(found)
     batches = [todo[i : i + backend.batch] for i in range(0, len(todo), backend.batch)]
-    with closing(job.run(batches)) as answers:
-        for replies in answers:
-            found |= replies
-            progress(len(found) - stored, len(todo))
-    return found, job.asked
+    done = 0
+    try:
+        with closing(job.run(batches)) as answers:
+            for count in answers:
+                done += count
+                progress(done, len(todo))
+    finally:
+        found |= job.replies.copy()
+    return job.asked
 
 
 def placeholders(
-    backend: Backend, requests: dict[str, Request], prices: Prices
-) -> tuple[dict[str, str], int]:
+    backend: Backend, requests: dict[str, Request], prices: Prices, found: dict[str, str]
+) -> int:
     """As `fetch`, for a dry run: even odds, filler charged at full length, arbitrary vectors."""
     # Real vectors are left out, since those made up here have another length.
-    found = Store(setting("store")).get(k for k, r in requests.items() if not isinstance(r, Embed))
+    found |= Store(setting("store")).get(k for k, r in requests.items() if not isinstance(r, Embed))
     made = {key: _placeholder(backend, key, r) for key, r in requests.items() if key not in found}
-    usage = sum((_cost(reply, prices) for reply in made.values()), Usage())
+    sent = [reply for reply in made.values() if reply.tokens_in]
+    usage = sum((_cost(reply, prices) for reply in sent), Usage())
     for session in sessions():
         session.spent += usage
-    return found | {key: reply.dumps() for key, reply in made.items()}, usage.calls
+    found |= {key: reply.dumps() for key, reply in made.items()}
+    return usage.calls
 
 
 def _placeholder(backend: Backend, key: str, request: Request) -> Reply:
@@ -76,22 +90,24 @@ def _placeholder(backend: Backend, key: str, request: Request) -> Reply:
         return Reply([0.0] * len(request.options), tokens_in=tokens)
     if isinstance(request, Write):
         text = " ".join([key[:4], *["word"] * (request.max_tokens // 3)])
-        return Reply(text, tokens_in=tokens, tokens_out=backend.longest(request))
+        usual = backend.longest(replace(request, slack=0))
+        return Reply(text, tokens_in=tokens, tokens_out=usual)
     vector = np.random.default_rng(int(key, 16)).normal(size=384)
     unit = (vector / np.linalg.norm(vector)).astype("<f4")
     return Reply(base64.b64encode(unit.tobytes()).decode(), tokens_in=tokens)
 
 
 def _after(tried: Reply, reply: Reply) -> Reply:
-    """A reply with the tokens of the try before it, which only showed how to ask."""
+    """A reply with its date, and with the tokens of the tries before it."""
     read, wrote = tried.tokens_in + reply.tokens_in, tried.tokens_out + reply.tokens_out
-    return replace(reply, tokens_in=read, tokens_out=wrote)
+    now = datetime.now(UTC).isoformat(timespec="milliseconds")
+    return replace(reply, tokens_in=read, tokens_out=wrote, date=now)
 
 
 def _cost(reply: Reply, prices: Prices) -> Usage:
-    """A reply without tokens was given without asking the model."""
+    """What one request has cost, whatever came of it."""
     money = (reply.tokens_in * prices[0] + reply.tokens_out * prices[1]) / 1e6
-    return Usage(int(reply.tokens_in > 0), reply.tokens_in + reply.tokens_out, money)
+    return Usage(1, reply.tokens_in + reply.tokens_out, money)
 
 
 @dataclass
@@ -103,23 +119,26 @@ class _Job:
     budget: Budget
     counting: list[Session] = field(default_factory=sessions)  # threads do not inherit sessions
     stopped: Event = field(default_factory=Event)
+    replies: dict[str, str] = field(default_factory=dict)
     asked: int = 0
+    announced: float = 0.0  # the end of the last wait that was announced
     flying: int = 0  # batches that hold a reservation
     landed: Condition = field(default_factory=Condition)
 
-    def run(self, batches: list[list[str]]) -> Generator[dict[str, str], None, None]:
-        """Replies as they come; while a server keeps them waiting, none each second."""
+    def run(self, batches: list[list[str]]) -> Generator[int, None, None]:
+        """How many replies have just come; while a server keeps them waiting, 0 each second."""
         if "server" not in self.backend.identity:
             yield from map(self._answer, batches)
             return
         pool, left = ThreadPoolExecutor(self.backend.concurrency), batches[::-1]
-        running: set[Future[dict[str, str]]] = set()
+        running: set[Future[int]] = set()
         try:
             while left or running:
                 while left and len(running) < self._at_once(left[-1]):
                     running.add(pool.submit(self._answer, left.pop()))
                 done, running = wait(running, 1, FIRST_COMPLETED)
-                yield {key: reply for future in done for key, reply in future.result().items()}
+                self._announce_wait()
+                yield sum(future.result() for future in done)
         except Exception:
             self.stopped.set()
             wait(running)  # so that what was paid for is stored before the error ends a program
@@ -132,18 +151,56 @@ class _Job:
         """The first reply shows what a server takes, gives and charges, so it is waited for."""
         return self.backend.concurrency if self.backend.knows(self.requests[keys[0]]) else 1
 
-    def _answer(self, keys: list[str]) -> dict[str, str]:
+    def _announce_wait(self) -> None:
+        now, until = time.monotonic(), self.backend.ready_at
+        if until - max(now, self.announced) >= NOTABLE_WAIT:
+            self.announced, server = until, self.backend.identity["server"]
+            told = f"{server} is busy, so the run waits {until - now:.0f} seconds and goes on."
+            warnings.warn(told, PomgWarning, stacklevel=2)
+
+    def _answer(self, keys: list[str]) -> int:
         with self.store.claim(keys):
-            found = self.store.get(keys)  # another process may have asked meanwhile
-            last: dict[str, Reply] = {}
-            while (todo := [k for k in keys if k not in found]) and not self.stopped.is_set():
-                asked = zip(todo, self._ask([self.requests[key] for key in todo]), strict=False)
-                now = {key: _after(last.get(key, Reply()), reply) for key, reply in asked}
-                last |= now
-                replies = {key: reply for key, reply in now.items() if not isinstance(reply, Again)}
-                found |= {key: reply.dumps() for key, reply in replies.items()}
-                self.store.put({k: found[k] for k, r in replies.items() if type(r) is not Passing})
-        return found
+            self.replies |= self.store.get(keys)  # another process may have asked meanwhile
+            todo = [key for key in keys if key not in self.replies]
+            foregone = {key: self.backend.foregone(self.requests[key]) for key in todo}
+            self._keep({key: reply for key, reply in foregone.items() if reply})
+            while not self.stopped.is_set() and (
+                todo := [k for k in todo if k not in self.replies]
+            ):
+                self._keep(self._ask(todo))
+        return len(keys)
+
+    def _keep(self, replies: dict[str, Reply]) -> None:
+        texts = {key: reply.dumps() for key, reply in replies.items()}
+        self.store.put({key: texts[key] for key, r in replies.items() if type(r) is not Passing})
+        self.replies |= texts
+
+    def _ask(self, keys: list[str]) -> dict[str, Reply]:
+        """Replies to as many of `keys`, from the first, as the budget covers."""
+        requests = [self.requests[key] for key in keys]
+        tries: Iterator[list[Reply]] | None = None
+        replies: list[Reply] = [Again()] * len(keys)
+        while isinstance(replies[0], Again):
+            if not self._ready():
+                return {}
+            worst = [self._worst(request) for request in requests]
+            granted = self._reserve(worst)
+            tries = tries or self.backend.tries(requests[:granted])
+            replies = list(map(_after, replies, self._try(tries, worst[:granted])))
+        with _COUNTING:
+            self.asked += len(replies)
+        return dict(zip(keys, replies, strict=False))
+
+    def _ready(self) -> bool:
+        """Wait for as long as the server has asked. False if the job is stopped meanwhile."""
+        while (left := self.backend.ready_at - time.monotonic()) > 0:
+            if self.stopped.wait(left):
+                return False
+        return not self.stopped.is_set()
+
+    def _worst(self, request: Request) -> Usage:
+        most = Reply(None, "", self.backend.size(request)[1], self.backend.longest(request))
+        return _cost(most, self.prices)
 
     def _reserve(self, costs: list[Usage]) -> int:
         """Requests in flight give back most of what they hold, so wait for them first."""
@@ -159,26 +216,19 @@ class _Job:
                     self.flying += 1
                     return granted
 
-    def _ask(self, requests: list) -> list[Reply]:
-        """Replies to as many of `requests`, from the first, as the budget covers."""
-        backend = self.backend
-        worst = [
-            _cost(Reply(None, "", backend.size(r)[1], backend.longest(r)), self.prices)
-            for r in requests
-        ]
-        granted = self._reserve(worst)
-        methods: dict = {Score: backend.score, Write: backend.generate, Embed: backend.embed}
-        usage = Usage()
+    def _try(self, tries: Iterator[list[Reply]], reserved: list[Usage]) -> list[Reply]:
+        """Make the next try, and settle what was reserved for it."""
+        # A request that ends the run with an error has left all the same.
+        usage = Usage(calls=int("server" in self.backend.identity))
         try:
-            replies = methods[type(requests[0])](requests[:granted])
-            usage = sum((_cost(reply, self.prices) for reply in replies), usage)
+            replies = next(tries)
+            usage = sum((_cost(reply, self.prices) for reply in replies), Usage())
         finally:
             with self.landed:
                 self.flying -= 1
                 self.landed.notify_all()
-                self.budget.charge(usage - sum(worst[:granted], Usage()))
-        with _COUNTING:
-            self.asked += usage.calls
-            for session in self.counting:
-                session.spent += usage
+                self.budget.charge(usage - sum(reserved, Usage()))
+            with _COUNTING:
+                for session in self.counting:
+                    session.spent += usage
         return replies

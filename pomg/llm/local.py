@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import takewhile, zip_longest
@@ -48,6 +48,7 @@ _BUSY = RLock()
 class Local:
     batch = 16
     concurrency = 1
+    ready_at = 0.0
 
     def __init__(
         self, name: str, revision: str, precision: str, context: int, sampling: Sampling
@@ -81,11 +82,19 @@ class Local:
             **self.sampling.chosen,
         }
 
+    def tries(self, requests: Sequence[Request]) -> Iterator[list[Reply]]:
+        methods: dict = {Score: self.score, Write: self.generate, Embed: self.embed}
+        replies = methods[type(requests[0])](requests)
+        yield [replace(reply, version=self.commit) for reply in replies]
+
+    def foregone(self, request: Request) -> Reply | None:
+        if isinstance(request, Score) and self._chat.reasons:  # each agent reasons for itself
+            return Reply(failure=NO_PROBABILITIES)
+        return None if self.fits(request) else Reply(failure=TOO_LONG)
+
     def score(self, requests: Sequence[Score]) -> list[Reply]:
         if self._config.is_encoder_decoder:
             raise PomgError(f"{self.name} cannot score options.", "Name a chat model.")
-        if self._chat.reasons:  # each agent reasons for itself, and then writes its answer
-            return [Reply(failure=NO_PROBABILITIES)] * len(requests)
         return self._in_groups(self._score, requests)
 
     def generate(self, requests: Sequence[Write]) -> list[Reply]:
@@ -167,11 +176,11 @@ class Local:
         return len(list(takewhile(lambda column: len(set(column)) == 1, columns))), options
 
     def _in_groups(self, answer: Callable[[list], list[Reply]], requests: Sequence) -> list[Reply]:
-        """Answer the requests that fit, as many at once as memory safely holds."""
+        """Answer the requests, as many at once as memory safely holds."""
         groups: list[list] = []
         replies: dict[Request, Reply] = {}
         room = 0
-        for request in filter(self.fits, requests):
+        for request in requests:
             tokens = self.size(request)[0] + self.longest(request)
             if tokens > room:
                 groups.append([])
@@ -181,7 +190,7 @@ class Local:
         for group in groups:
             with _BUSY, torch.inference_mode():
                 replies.update(zip(group, answer(group), strict=True))
-        return [replies.get(request, Reply(failure=TOO_LONG)) for request in requests]
+        return [replies[request] for request in requests]
 
     def _score(self, requests: list[Score]) -> list[Reply]:
         encoded = [self._options(request) for request in requests]

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from typing import Annotated, Any, ClassVar, Literal
@@ -16,14 +16,10 @@ from pydantic import Field
 from pomg.kernel.config.component import Component, Count, NonNegative, Positive, PositiveCount
 from pomg.kernel.config.errors import PomgError, PomgWarning
 from pomg.llm.requests import Backend, Call, Embed, Reply, Request, Sampling, Score, Write, keyed
-from pomg.llm.session import MissingReply, given_with, recall, remember, sessions, setting
+from pomg.llm.session import MissingReply, recall, remember, sessions, setting
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 _NOT_EXTRA = {"model", "messages", "stream", "n", "max_tokens", "max_completion_tokens"}
-_RELEASED = (
-    "This run goes on from replies of the first release, so it reads answers as that did: it can "
-    "cut speech short unsaid, and takes only bare answers. Start it anew for results."
-)
 
 
 class Model(Component):
@@ -37,7 +33,7 @@ class Model(Component):
         context: The most tokens of prompt and reply, if fewer than the model allows.
         concurrency: Requests to the server at once, from each process.
         timeout: Seconds to wait for the server's reply.
-        retries: Further tries after a time-out, a 429, a server error or a malformed reply.
+        retries: Further tries after a time-out, a 429, a server error or an empty reply.
         price_in: The price of a million prompt tokens.
         price_out: The price of a million reply tokens, reasoning included.
         max_tokens: The most tokens of a reply, reasoning included. 0 allows what each needs.
@@ -136,12 +132,6 @@ class Model(Component):
 
         return load(self.model, self.revision, self.precision, self.context, self._sampling)
 
-    @property
-    def _as_released(self) -> bool:
-        """Whether the replies at hand are of the first release, and so must be read as it did."""
-        given = given_with(self._key)
-        return bool(given) and _hash(self._key, "reading") not in given
-
     @cached_property
     def _sampling(self) -> Sampling:
         body = json.dumps(self.extra_body, sort_keys=True)
@@ -156,6 +146,10 @@ class Model(Component):
     def _told(self) -> set[str]:
         return set()
 
+    @cached_property
+    def _versions(self) -> list[str]:
+        return []
+
     def _identity(self) -> str:
         """What the name resolved to. It travels with the replies, as offline nothing resolves."""
         key = self._key
@@ -165,7 +159,7 @@ class Model(Component):
                 f"The stored replies hold none from {self.model} with these settings.",
                 "Use the settings of the recorded run, or run online.",
             )
-        remember({key: identity} | ({} if self._as_released else {_hash(key, "reading"): "2"}))
+        remember({key: identity})
         return identity
 
     def _ask(self, requests: Sequence[Request]) -> list[Reply]:
@@ -175,57 +169,73 @@ class Model(Component):
         keys = {r: _hash(identity, type(r).__name__, keyed(r)) for r in dict.fromkeys(requests)}
         found = {key: text for key in keys.values() if (text := recall(key))}
         missing = {key: request for request, key in keys.items() if key not in found}
-        asked = 0
-        if missing and setting("offline"):
+        # An embedding follows from its text, which a new wording has changed since the record.
+        rebuilt = setting("answers") and isinstance(requests[0], Embed)
+        if missing and setting("offline") and not rebuilt:
             raise MissingReply(
                 f"The stored replies lack {len(missing)} that this run needs, such as the one to "
                 f"{next(iter(missing.values())).prompt[-200:]!r}.",
                 "The run differs from the recorded one. Undo the change, or run online.",
             )
-        if self._as_released and any(isinstance(r, Write) for r in missing.values()):
-            self._tell([Reply(remarks=[_RELEASED])])
-        if missing:
-            from pomg.llm.fetch import fetch, placeholders  # most runs need no SQLite or locks
+        asked = 0
+        try:
+            if missing:
+                from pomg.llm.fetch import fetch, placeholders  # most runs need no SQLite or locks
 
-            source = placeholders if setting("dry_run") else fetch
-            fresh, asked = source(self.backend, missing, (self.price_in, self.price_out))
-            found |= fresh
-        remember(found)
-        parsed = {request: Reply.loads(found[key]) for request, key in keys.items()}
-        replies = [parsed[request] for request in requests]
+                source = placeholders if setting("dry_run") else fetch
+                asked = source(self.backend, missing, (self.price_in, self.price_out), found)
+        finally:  # so that a run which an error stops keeps the calls that were answered
+            remember(found)
+            parsed = {r: Reply.loads(found[key]) for r, key in keys.items() if key in found}
+            self._count([request for request in requests if request in parsed], parsed, asked)
         self._tell(parsed.values())
+        return [parsed[request] for request in requests]
+
+    def _count(self, requests: list[Request], replies: Mapping[Request, Reply], asked: int) -> None:
+        """Tell the open sessions of these requests, of which `asked` were new to the model."""
         calls = [
             Call(
-                self.model,
-                request,
-                reply,
-                "" if self.server else request.lead,
-                failure=reply.failure,
+                self.model, r, replies[r], "" if self.server else r.lead, failure=replies[r].failure
             )
-            for request, reply in zip(requests, replies, strict=True)
-            if not isinstance(request, Embed)
+            for r in requests
+            if not isinstance(r, Embed)
         ]
+        tokens = sum(replies[r].tokens_in + replies[r].tokens_out for r in requests)
         for session in sessions():
             if session.calls is not None:
                 session.calls += calls
             if session.log is not None:
-                session.log += [(self, *pair) for pair in parsed.items()]
-            session.requests += len(replies)
-            session.hits += len(replies) - asked
-            session.tokens += sum(reply.tokens_in + reply.tokens_out for reply in replies)
-        return replies
+                session.log += [(self, *pair) for pair in replies.items()]
+            session.requests += len(requests)
+            session.hits += len(requests) - asked
+            session.tokens += tokens
 
     def _tell(self, replies: Iterable[Reply]) -> None:
-        """Warn once of each change to requests, and of each kind of failure that has a cause."""
+        """Warn once of each change to requests or to the model, and of each kind of failure."""
         for reply in replies:
-            news = {remark: remark for remark in reply.remarks}
+            for remark in reply.remarks:
+                self._warn_once(remark, remark)
             if reply.cause:
-                news[reply.failure] = (
-                    f"A request to {self.model} failed ({reply.failure}): {reply.cause}"
-                )
-            for kind in news.keys() - self._told:
-                self._told.add(kind)
-                warnings.warn(news[kind], PomgWarning, stacklevel=4)
+                failed = f"A request to {self.model} failed ({reply.failure}): {reply.cause}"
+                self._warn_once(reply.failure, failed)
+            if reply.version and reply.version not in self._versions:
+                self._versions.append(reply.version)
+                self._warn_of_versions()
+
+    def _warn_of_versions(self) -> None:
+        if len(self._versions) > 1:
+            warnings.warn(
+                f"The replies of {self.model} come from different models: "
+                f"{' and '.join(self._versions)}. Name one of these, or give `revision` a new "
+                "label so that no stored reply is used.",
+                PomgWarning,
+                stacklevel=2,
+            )
+
+    def _warn_once(self, kind: str, message: str) -> None:
+        if kind not in self._told:
+            self._told.add(kind)
+            warnings.warn(message, PomgWarning, stacklevel=2)
 
 
 def _hash(*parts: Any) -> str:

@@ -2,26 +2,26 @@
 
 import base64
 import json
-import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
-from urllib.parse import urlsplit
 
 import numpy as np
 import openai
 
 from pomg.kernel.config.errors import PomgError
-from pomg.llm.complaints import Complaint
+from pomg.llm.client import api_key, client
 from pomg.llm.logprobs import informative, option_scores
 from pomg.llm.requests import (
     CUT_OFF,
     EMPTY,
     MALFORMED,
     NO_PROBABILITIES,
+    PASSING,
     REFUSAL,
     SERVER_ERROR,
     TIME_OUT,
@@ -38,11 +38,19 @@ from pomg.llm.requests import (
     messages,
     without_system,
 )
+from pomg.llm.server_errors import ServerError
 from pomg.llm.text import reasoned, written
 
 CHAT_FORMAT = 128  # tokens allowed for what a server wraps around the messages
 ROOM = (4096, 16384)  # tokens allowed for reasoning: at first, and if that has once been too few
 SMALLEST_CONTEXT = 256
+LEAST_TOKENS = 16  # Azure takes no lower limit on a reply
+LONGEST_WAIT = 3600  # seconds; a server that asks for more stops the run
+FIRST_WAIT = 0.5  # seconds before a retry where the server names none; it doubles each time
+UNREACHABLE = "no connection"
+_RETRIED = (*PASSING, EMPTY, UNREACHABLE)
+# What reading a body that is no chat completion can raise.
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 # No tokenizer makes fewer tokens of a text than it has of these pieces.
 _PIECE = re.compile(r"[\u2e80-\ud7ff]{1,4}|[^\W\u2e80-\ud7ff]{1,14}")
 
@@ -51,6 +59,7 @@ class Remote:
     """It learns from replies what its server takes and gives, and keeps to that from then on."""
 
     batch = 1
+    ready_at = 0.0
 
     def __init__(
         self,
@@ -84,14 +93,43 @@ class Remote:
         if sampling.reasoning_effort not in ("", "none"):
             self._room = ROOM[0]
 
-    def score(self, requests: Sequence[Score]) -> list[Reply]:
-        return [self._ask(request) for request in requests]
+    def tries(self, requests: Sequence[Request]) -> Iterator[list[Reply]]:
+        """One HTTP request for each step."""
+        [request] = requests
+        room, retries = self._room, 0
+        while True:
+            fields = self._fields(request, room)
+            outcome = self._exchange(request, fields, room)
+            if isinstance(outcome, Reply):
+                reply = outcome
+                room = max(room, self._room) if isinstance(reply, Again) else room
+            elif outcome.overflow and getattr(request, "slack", 0):
+                reply, request = Again(), replace(request, slack=0)  # type: ignore[call-arg]
+            elif (other_room := self._room_after(outcome, fields, room)) != room:
+                reply, room = Again(), other_room
+            elif not (reply := self._judge(request, outcome, fields)):  # type: ignore[assignment]
+                yield [Again()]
+                reply = self._refusal(request, outcome, fields)
+            if isinstance(reply, Passing) and reply.failure in _RETRIED and retries < self.retries:
+                self._back_off(outcome, retries)
+                reply, retries = Again(None, "", reply.tokens_in, reply.tokens_out), retries + 1
+            if not isinstance(reply, Again):
+                break
+            yield [reply]
+        if reply.failure == UNREACHABLE:
+            raise PomgError(
+                f"No connection to {self.server}.",
+                "Start the server or correct its address, and run again: replies are stored.",
+            )
+        self._known.add(_form(request))
+        if not self._reasons and self.sampling.reasoning_effort in ("", "none"):
+            self._room = 0
+        yield [reply]
 
-    def generate(self, requests: Sequence[Write]) -> list[Reply]:
-        return [self._ask(request) for request in requests]
-
-    def embed(self, requests: Sequence[Embed]) -> list[Reply]:
-        return [self._ask(request) for request in requests]
+    def foregone(self, request: Request) -> Reply | None:
+        if isinstance(request, Score) and self._scores is False:
+            return Reply(failure=NO_PROBABILITIES)
+        return None if self.fits(request) else Reply(failure=TOO_LONG)
 
     def knows(self, request: Request) -> bool:
         return _form(request) in self._known
@@ -104,7 +142,7 @@ class Remote:
     def longest(self, request: Request) -> int:
         if isinstance(request, Embed):
             return 0
-        return self.sampling.max_tokens or longest_answer(request) + self._room
+        return self._limit(request, self._room)
 
     def fits(self, request: Request) -> bool:
         if isinstance(request, Embed) or not self.context:
@@ -113,60 +151,37 @@ class Remote:
 
     # Asking
 
-    def _ask(self, request: Request) -> Reply:
-        if isinstance(request, Score) and self._scores is False:
-            return Reply(failure=NO_PROBABILITIES)
-        if not self.fits(request):
-            return Reply(failure=TOO_LONG)
-        reply = self._exchange(request)
-        if not isinstance(reply, Again):
-            self._known.add(_form(request))
-            if not self._reasons and self.sampling.reasoning_effort in ("", "none"):
-                self._room = 0
-        return reply
+    def _exchange(self, request: Request, fields: dict[str, Any], room: int) -> Reply | ServerError:
+        """Send a request once. One that may have been worked on is charged in full."""
+        unknown_cost = self.size(request)[0], self.longest(request)
+        try:
+            body = json.loads(self._send(request, fields))
+            return ServerError.inside(body) or self._read(request, body, room)
+        except openai.APITimeoutError:
+            cause = f"no reply within timeout={self.timeout:g} seconds"
+            return Passing(None, TIME_OUT, *unknown_cost, cause=cause)
+        except openai.APIConnectionError:
+            return Passing(None, UNREACHABLE)
+        except openai.APIStatusError as error:
+            return ServerError.of(error.status_code, error.response.text, error.response.headers)
+        except _UNREADABLE:
+            return Passing(None, MALFORMED, *unknown_cost, cause="it is no chat completion")
 
-    def _exchange(self, request: Request) -> Reply:
-        """Send until there is a reply. The client retries 429s, 5xx and time-outs by itself."""
-        unknown_cost, tries, room = self.size(request)[0], 0, self._room
-        while True:
-            fields = self._fields(request, room)
-            try:
-                body = json.loads(self._send(request, fields))
-                if (complaint := Complaint.inside(body)) is None:
-                    return self._read(request, body, room)
-                waits = complaint.passing and not (complaint.overflow or complaint.unpaid)
-                if waits and (tries := tries + 1) <= self.retries:
-                    time.sleep(0.1 * 2**tries)
-                    continue
-            except openai.APITimeoutError:
-                cause = f"no reply within timeout={self.timeout:g} seconds"
-                return Passing(None, TIME_OUT, unknown_cost, cause=cause)
-            except openai.APIConnectionError:
-                raise PomgError(
-                    f"No connection to {self.server}.",
-                    "Start the server or correct its address, and run again: replies are stored.",
-                ) from None
-            except openai.APIStatusError as error:
-                complaint = Complaint.of(error.status_code, error.response.text)
-            except (
-                ValueError,
-                LookupError,
-                TypeError,
-                AttributeError,
-                ArithmeticError,
-                RecursionError,
-            ):
-                if (tries := tries + 1) > self.retries:
-                    return Passing(None, MALFORMED, unknown_cost, cause="it is no chat completion")
-                time.sleep(0.1 * 2**tries)
-                continue
-            limit = complaint.field(fields).startswith("max_") and complaint.too_large
-            if room > SMALLEST_CONTEXT and (complaint.overflow or limit):
-                room //= 2  # the room for reasoning may be what does not fit
-                if not complaint.overflow:
-                    self._room = self._most_room = room
-            elif reply := self._judge(request, complaint, fields):
-                return reply
+    def _back_off(self, outcome: Reply | ServerError, retries: int) -> None:
+        """Hold back all requests to this server, for as long as it asks or else for a moment."""
+        named = outcome.wait if isinstance(outcome, ServerError) else 0
+        if isinstance(outcome, ServerError) and named > LONGEST_WAIT:
+            raise PomgError(
+                f"{self.server} asks to wait {named / 3600:.1f} hours: {self._said(outcome)}",
+                "Run again after that: every reply so far is stored.",
+            )
+        wait = named if named > 0 else min(FIRST_WAIT * 2**retries, 30)
+        self.ready_at = max(self.ready_at, time.monotonic() + wait)
+
+    def _limit(self, request: Score | Write, room: int) -> int:
+        """The most tokens of a reply, with `room` for reasoning."""
+        needed = longest_answer(request) + getattr(request, "slack", 0) + room
+        return self.sampling.max_tokens or max(needed, LEAST_TOKENS)
 
     def _fields(self, request: Request, room: int) -> dict[str, Any]:
         """What is sent besides the model's name and the text, as far as the server takes it."""
@@ -188,9 +203,9 @@ class Remote:
             fields["reasoning_effort"] = self.sampling.reasoning_effort
         if any(message["role"] == "system" for message in messages(request)):
             fields["system"] = True
-        limit = self.sampling.max_tokens or longest_answer(request) + room
+        limit = self._limit(request, room)
         if self.context:
-            limit = min(limit, self.context - self.size(request)[0])
+            limit = min(limit, max(self.context - self.size(request)[0], LEAST_TOKENS))
         fields["max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"] = limit
         return {name: value for name, value in fields.items() if name not in self._refused}
 
@@ -206,32 +221,59 @@ class Remote:
 
     # Errors
 
-    def _judge(
-        self, request: Request, complaint: Complaint, fields: dict[str, Any]
-    ) -> Reply | None:
-        """The failure that an error means; none if the request is to be sent in another form."""
-        # Servers echo a wrong key, whole or in part.
-        said = re.sub(r"\S*\*{3}\S*", "...", complaint.said.replace(self._key, "..."))[:400]
-        cause = f"{complaint.status} {said}"
-        if not complaint.unpaid:
-            if complaint.moderated:
-                return Reply(None, REFUSAL, cause=cause)
-            if complaint.overflow:
-                return Reply(None, TOO_LONG, cause=cause)
-            name = complaint.field(fields.keys() - json.loads(self.sampling.extra_body).keys())
-            if name and name != "max_completion_tokens":
-                return self._adapt(name, fields[name], said)
-            if complaint.passing:
-                return Passing(None, SERVER_ERROR, self.size(request)[0], cause=cause)
-            its_own = not name and complaint.status in (400, 403, 422, 451)
-            if its_own and self._takes_others(request, fields):
-                return Passing(None, REFUSAL, 8, 1, cause=cause)
-        raise PomgError(
-            f"{self.server} answered {complaint.status} for the model {self.name!r}: {said}",
-            complaint.remedy,
-        ) from None
+    def _room_after(self, error: ServerError, fields: dict[str, Any], room: int) -> int:
+        """The tokens to allow beyond the answer, if the error is about too few or too many."""
+        if self.sampling.max_tokens:
+            return room
+        if error.out_of_tokens:
+            self._reasons = True
+            more = min((n for n in ROOM if room < n <= self._most_room), default=room)
+            self._room = max(self._room, more)
+            return more
+        too_many = error.field(fields).startswith("max_") and error.too_large
+        if room > SMALLEST_CONTEXT and (error.overflow or too_many):
+            if not error.overflow:
+                self._room = self._most_room = room // 2
+            return room // 2
+        return room
 
-    def _adapt(self, name: str, value: Any, said: str) -> Reply | None:
+    def _judge(self, request: Request, error: ServerError, fields: dict[str, Any]) -> Reply | None:
+        """What an error means for a request; None if only another request can show that."""
+        cause = f"{error.status} {self._said(error)}"
+        if error.unpaid:
+            raise self._fatal(error)
+        if error.out_of_tokens:
+            return Reply(None, CUT_OFF, self.size(request)[0], self.longest(request), cause=cause)
+        if error.moderated:
+            return Reply(None, REFUSAL, cause=cause)
+        if error.overflow:
+            return Reply(None, TOO_LONG, cause=cause)
+        name = error.field(fields.keys() - json.loads(self.sampling.extra_body).keys())
+        if name and name != "max_completion_tokens":
+            return self._adapt(name, fields[name], self._said(error))
+        if error.passing:
+            return Passing(None, SERVER_ERROR, cause=cause)
+        if name or isinstance(request, Embed) or error.status not in (400, 403, 422, 451):
+            raise self._fatal(error)
+        return None
+
+    def _refusal(self, request: Request, error: ServerError, fields: dict[str, Any]) -> Reply:
+        """Send a harmless prompt, which shows whether the server objects to this one alone."""
+        with suppress(openai.APIError, *_UNREADABLE):
+            if ServerError.inside(json.loads(self._send(Write("Say OK."), fields))) is None:
+                return Passing(None, REFUSAL, 8, 1, cause=f"{error.status} {self._said(error)}")
+        raise self._fatal(error)
+
+    def _fatal(self, error: ServerError) -> PomgError:
+        cause = f"{self.server} answered {error.status} for the model {self.name!r}"
+        return PomgError(f"{cause}: {self._said(error)}", error.remedy)
+
+    def _said(self, error: ServerError) -> str:
+        """The server's words, without the key that some echo, whole or in part."""
+        said = error.said.replace(api_key(self.server), "...")
+        return re.sub(r"\S*\*{3}\S*", "...", said)[:400]
+
+    def _adapt(self, name: str, value: Any, said: str) -> Reply:
         """Do without a field that the server has refused."""
         if name == "top_logprobs" and value > 5:
             self._alternatives = 5
@@ -247,17 +289,7 @@ class Remote:
             }
             done = f"refused {name}, so that is {instead.get(name, 'left out, and has no effect')}"
         self._refused.setdefault(name, f"The server {done} ({said}).")
-        return None
-
-    def _takes_others(self, request: Request, fields: dict[str, Any]) -> bool:
-        """Whether it objects to this prompt alone, as a harmless one shows."""
-        if isinstance(request, Embed):
-            return False
-        short = {k: 16 if k.startswith("max_") else v for k, v in fields.items()}
-        try:
-            return Complaint.inside(json.loads(self._send(Write("Say OK."), short))) is None
-        except (openai.APIError, ValueError, AttributeError):
-            return False
+        return Again()
 
     # Replies
 
@@ -266,19 +298,23 @@ class Remote:
         read, wrote = (int(usage.get(f"{part}_tokens") or 0) for part in ("prompt", "completion"))
         # Some servers count reasoning only in the total.
         unlisted = max(0, int(usage.get("total_tokens") or 0) - read - wrote) if read else 0
-        cost: dict[str, Any] = {"tokens_in": read or self.size(request)[0]}
+        facts: dict[str, Any] = {
+            "tokens_in": read or self.size(request)[0],
+            "version": str(body.get("model") or ""),
+            "fingerprint": str(body.get("system_fingerprint") or ""),
+        }
         if isinstance(request, Embed):
             vector = np.array(body["data"][0]["embedding"], float)
             if vector.ndim != 1 or not 0 < np.linalg.norm(vector) < np.inf:
                 raise ValueError
             unit = (vector / np.linalg.norm(vector)).astype("<f4")
-            return Reply(base64.b64encode(unit.tobytes()).decode(), **cost)
-        cost["tokens_out"] = (wrote + unlisted) or self.longest(request)
+            return Reply(base64.b64encode(unit.tobytes()).decode(), **facts)
+        facts["tokens_out"] = (wrote + unlisted) or self.longest(request)
         # `transformers serve` names models so, and ignores the temperature unless told to sample.
         if not self._greedy and str(body.get("model")).endswith("@main"):
             self._greedy = True
             if getattr(request, "temperature", 0):
-                return Again(**cost)
+                return Again(**facts)
         hidden = unlisted or (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
         reply = self._answer(request, body["choices"][0], bool(hidden), room)
         remarks = list(self._refused.values())
@@ -286,12 +322,12 @@ class Remote:
         if read and read < 0.75 * (least := len(_PIECE.findall(_all_text(request)))):
             if read >= SMALLEST_CONTEXT:
                 cause = f"the server read only {read} tokens of a prompt with {least} words"
-                return Passing(None, TOO_LONG, cause=cause, **cost)
+                return Passing(None, TOO_LONG, cause=cause, **facts)
             if least > SMALLEST_CONTEXT / 2:  # no context is so small, so the count may be wrong
                 remarks.append(
                     "The server counts fewer prompt_tokens than were sent: it may cut prompts."
                 )
-        return replace(reply, remarks=remarks, **cost)
+        return replace(reply, remarks=remarks, **facts)
 
     def _answer(self, request: Score | Write, choice: dict, hidden: bool, room: int) -> Reply:
         message, ended = choice["message"], choice.get("finish_reason") != "length"
@@ -337,18 +373,8 @@ class Remote:
         return Reply(scores, "" if whole else NO_PROBABILITIES, raw=answer)
 
     @cached_property
-    def _key(self) -> str:
-        """A study file names the server, so a key meant for one host must not go to another."""
-        host = urlsplit(self.server).hostname or ""
-        names = ["POMG_API_KEY_" + re.sub(r"\W", "_", host).upper(), "POMG_API_KEY"]
-        names += ["OPENAI_API_KEY"] * (host == "api.openai.com")
-        return next(filter(None, map(os.environ.get, names)), "no-key-given").strip()
-
-    @cached_property
     def _client(self) -> Any:
-        return openai.OpenAI(
-            base_url=self.server, api_key=self._key, timeout=self.timeout, max_retries=self.retries
-        )
+        return client(self.server, self.timeout)
 
 
 connect = lru_cache(Remote)

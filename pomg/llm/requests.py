@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -45,6 +45,7 @@ class Write:
     Take `seed` from the agent's keyed draw, so that agents who share a prompt do not share their
     luck. `schema` is a JSON schema, as text, for servers with structured output. With `speech`,
     the text is an utterance without the quotes around it: all of it, or its first sentence.
+    A server's reply may run `slack` tokens beyond `max_tokens`, so that a wordy one is whole.
     """
 
     prompt: str
@@ -57,6 +58,7 @@ class Write:
     schema: str = ""
     history: History = ()
     speech: Literal["", "whole", "sentence"] = ""
+    slack: int = 0
 
     def __post_init__(self) -> None:
         # Without sampling the seed changes nothing, so such requests are one request.
@@ -84,6 +86,9 @@ class Reply:
         cut: Whether the value is only the start of what the model had to say.
         cause: What the server said of a failure.
         remarks: How the request was changed to suit the server, and other things to know.
+        date: When it was given, in UTC.
+        version: The model as the server named it in this reply; for a local one, its commit.
+        fingerprint: The server's `system_fingerprint`, which changes with its setup.
     """
 
     value: Any = None
@@ -95,10 +100,12 @@ class Reply:
     cut: bool = False
     cause: str = ""
     remarks: Sequence[str] = ()
+    date: str = field(default="", compare=False)
+    version: str = ""
+    fingerprint: str = ""
 
     def dumps(self) -> str:
-        values = list(vars(self).values())
-        return json.dumps(values if any(values[4:]) else values[:4])
+        return json.dumps(list(vars(self).values()))
 
     @classmethod
     def loads(cls, text: str) -> "Reply":
@@ -115,7 +122,7 @@ class Passing(Reply):
 
 
 class Again(Reply):
-    """A try that has shown how to ask. It is paid for, and the request is sent once more."""
+    """A try that gave no answer. It counts, and the request is sent once more."""
 
 
 @dataclass(frozen=True)
@@ -154,9 +161,10 @@ class Call:
     agent: str | None = None
     read: str = ""
     failure: str = ""
-    used: bool = True  # whether its outcome stood, or the question was asked again
+    used: bool = True  # whether its outcome stood, or another call's took its place
     probabilities: dict[str, float] | None = None
     decision: Decision | None = None
+    follow_up: bool = False  # whether it asks what an earlier reply meant
 
     @property
     def answer(self) -> str:
@@ -187,20 +195,24 @@ class Call:
 
 
 class Backend(Protocol):
-    """Where a model runs. `score` and `generate` return one reply per request, in order."""
+    """Where a model runs."""
 
-    batch: int  # requests in one call of `score` or `generate`
+    batch: int  # requests in one call of `tries`
     concurrency: int  # such calls at once
+    ready_at: float  # nothing may be sent before this time, by `time.monotonic`
 
     @property
     def identity(self) -> dict[str, Any]:
         """Everything outside a request that can change its reply."""
 
-    def score(self, requests: Sequence[Score]) -> list[Reply]: ...
+    def tries(self, requests: Sequence[Request]) -> Iterator[list[Reply]]:
+        """Ask for requests of one kind. Each step is one try, which a budget must cover first.
 
-    def generate(self, requests: Sequence[Write]) -> list[Reply]: ...
+        A try gives a reply for each request. All but the last try's are `Again`.
+        """
 
-    def embed(self, requests: Sequence[Embed]) -> list[Reply]: ...
+    def foregone(self, request: Request) -> Reply | None:
+        """The failure that a request is known to meet, so that it need not be sent."""
 
     def knows(self, request: Request) -> bool:
         """Whether it is known how such a request is answered. Until then, one goes at a time."""
@@ -234,7 +246,8 @@ def without_system(chat: list[dict[str, str]]) -> list[dict[str, str]]:
 
 def keyed(request: Request) -> dict[str, Any]:
     """The fields that make a request's key. Those of later releases count once they are used."""
-    return {k: v for k, v in vars(request).items() if v or k not in ("history", "speech")}
+    later = ("history", "speech", "slack")
+    return {k: v for k, v in vars(request).items() if v or k not in later}
 
 
 def longest_answer(request: Request) -> int:

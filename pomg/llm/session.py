@@ -34,6 +34,8 @@ class Session:
         dry_run: Ask no model: count what would be asked, and go on with placeholder replies.
         log: A list that receives (model, request, reply) for each distinct request of a call.
         calls: A list that receives every request for an answer, with its agent and purpose.
+        answers: In the rerun of a record whose prompts were worded otherwise, gives the answers
+            that the record holds.
         replies: Every reply used, as text by key. This is what a record carries.
         requests: How many requests were made, repeats included.
         hits: How many of those needed no model.
@@ -50,6 +52,7 @@ class Session:
     dry_run: bool = False
     log: list[tuple[Any, Request, Reply]] | None = field(default=None, repr=False)
     calls: list[Call] | None = field(default=None, repr=False)
+    answers: Callable[..., Any] | None = field(default=None, repr=False)
     replies: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     requests: int = field(default=0, init=False)
     hits: int = field(default=0, init=False)
@@ -82,11 +85,6 @@ def recall(key: str) -> str | None:
         if reply := session.replies.get(key) or session.given.get(key):
             return reply
     return None
-
-
-def given_with(key: str) -> Mapping[str, str]:
-    """The replies that a session was given together with this one; none if no session was."""
-    return next((session.given for session in _OPEN.get() if key in session.given), {})
 
 
 def remember(replies: Mapping[str, str]) -> None:

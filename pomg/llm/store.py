@@ -7,15 +7,18 @@ import sqlite3
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
+from contextvars import Context
 from pathlib import Path
 
 from filelock import FileLock
 
 from pomg.kernel.config.errors import PomgError, PomgWarning
 from pomg.kernel.config.names import cache_folder
+from pomg.llm.requests import Reply
+from pomg.llm.server_errors import ServerError
 from pomg.llm.text import reasoned
 
-FORMAT = 2  # as SQLite's user_version; the first release left that at 0
+FORMAT = 3  # as SQLite's user_version; the first release left that at 0, and the second at 2
 
 _GET = "SELECT CAST(reply AS BLOB), CAST(checksum AS BLOB) FROM replies WHERE key = ?"
 _PUT = """
@@ -27,6 +30,7 @@ _VOUCH = """
     UPDATE replies SET checksum = checksum(key, CAST(reply AS BLOB))
     WHERE sound(CAST(reply AS BLOB))
 """
+_DOUBT = "UPDATE replies SET checksum = NULL WHERE misjudged(CAST(reply AS BLOB))"
 
 
 class Store:
@@ -78,7 +82,9 @@ class Store:
         # One connection per use is cheap, and is safe across threads and forks.
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with closing(sqlite3.connect(self.path, timeout=120)) as db, db:
+            # Outside the caller's context, in which an audit takes each file for a run's input.
+            connection = Context().run(sqlite3.connect, self.path, timeout=120)
+            with closing(connection) as db, db:
                 db.create_function("checksum", 2, _checksum)
                 if _format(db) != FORMAT:
                     self._upgrade(db)
@@ -90,21 +96,24 @@ class Store:
             ) from error
 
     def _upgrade(self, db: sqlite3.Connection) -> None:
-        """Start a new file, or take over one of the first release. No row is deleted."""
+        """Start a new file, or take over one of an earlier release. No row is deleted."""
         db.execute("BEGIN IMMEDIATE")
-        if (found := _format(db)) not in (0, FORMAT):
+        if (found := _format(db)) not in (0, 2, FORMAT):
             raise PomgError(
                 f"The reply store {self.path} has format {found}, and this pomg reads {FORMAT}.",
                 "Upgrade pomg, or set POMG_STORE to another file.",
             )
-        if found == 0:  # or else another process was quicker
+        if found == 0:
             db.create_function("sound", 1, _sound)
             db.execute(
                 "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)"
             )
             db.execute("ALTER TABLE replies ADD COLUMN checksum TEXT")
             db.execute(_VOUCH)
-            db.execute(f"PRAGMA user_version = {FORMAT}")
+        if found == 2:
+            db.create_function("misjudged", 1, _misjudged)
+            db.execute(_DOUBT)
+        db.execute(f"PRAGMA user_version = {FORMAT}")
         db.commit()
 
 
@@ -129,3 +138,12 @@ def _sound(reply: bytes) -> bool:
     if isinstance(value, str):
         return not failure and reasoned(value)[1] == value
     return not failure and not tokens_out
+
+
+def _misjudged(stored: bytes) -> bool:
+    """Whether the second release has kept a server's passing trouble as a prompt's failure."""
+    try:
+        status, _, said = Reply.loads(stored.decode()).cause.partition(" ")
+        return ServerError(int(status), said).passing
+    except (ValueError, TypeError, AttributeError):
+        return False

@@ -1,11 +1,15 @@
 """How a model's choices were read: from its probabilities, or from what it wrote."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pomg.llm.requests import Call, Score
+
+_LEFT_OUT = re.compile(r"The server refused (\w+), so that is left out")
 
 
 def ways(calls: Iterable[Call]) -> dict[str, Any]:
@@ -19,11 +23,36 @@ def ways(calls: Iterable[Call]) -> dict[str, Any]:
         "written": len(stood) - len(scored),
         "unscored": len(unused),
         "failed": sum(call.used and bool(call.failure) for call in calls),
+        "followed_up": sum(call.follow_up for call in stood),
         "cut": sum(call.reply.cut for call in stood),
         "left_over": _mean([call.left_over for call in scored]),
         "most_left_over": round(max((call.left_over for call in scored), default=0), 4),
         "left_over_if_written": _mean(unused),
+        "served": _served(calls),
+        "ignored": _ignored(calls),
     }
+
+
+def _served(calls: list[Call]) -> list[list[Any]]:
+    """For each name, version and fingerprint of a model: its first and last date, and its calls."""
+    dates = defaultdict(list)
+    for call in calls:
+        if call.reply.version or call.reply.fingerprint:
+            dates[call.model, call.reply.version, call.reply.fingerprint].append(call.reply.date)
+    return [[*key, min(own), max(own), len(own)] for key, own in sorted(dates.items())]
+
+
+def _ignored(calls: list[Call]) -> list[list[str]]:
+    """Each model with each field that its server refused, where that bore on an answer."""
+    found = {
+        (call.model, refused[1])
+        for call in calls
+        for remark in call.reply.remarks
+        if (refused := _LEFT_OUT.match(remark))
+        # Scores are shaped by temperature and top_p here, whatever the server does.
+        if not isinstance(call.request, Score) or refused[1] == "reasoning_effort"
+    }
+    return [list(pair) for pair in sorted(found)]
 
 
 def merged(runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -31,6 +60,7 @@ def merged(runs: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     total = {
         k: sum(run[k] for run in runs) for k in ("scored", "written", "unscored", "failed", "cut")
     }
+    total["followed_up"] = sum(run.get("followed_up", 0) for run in runs)
     for mean, count in ("left_over", "scored"), ("left_over_if_written", "unscored"):
         summed = sum((run[mean] or 0) * run[count] for run in runs)
         total[mean] = summed / total[count] if total[count] else None
@@ -51,6 +81,8 @@ def in_words(found: Mapping[str, Any]) -> str:
             f"The server's probabilities went unused where they could not be shown to be of whole "
             f"options; there {found['left_over_if_written']:.1%} was left over."
         )
+    if found.get("followed_up"):
+        told.append(f"{found['followed_up']:,} were found by a follow-up.")
     told += [f"{found['failed']:,} failed."] * bool(found["failed"])
     told += [f"{found['cut']:,} texts were cut short."] * bool(found["cut"])
     return " ".join(told)

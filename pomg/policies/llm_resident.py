@@ -15,6 +15,7 @@ from pomg.policies.llm.experience import Experience
 from pomg.policies.llm.faculties.feeling import Emotion, Impressions
 from pomg.policies.llm.faculties.memory import EMBEDDER, Recall
 from pomg.policies.llm.faculties.thought import Plan
+from pomg.policies.llm.quoting import cited
 from pomg.policies.resident import Noticed
 
 PLAN = "What do you want to do in the next hours?"
@@ -59,7 +60,7 @@ class TownLife(Experience):
         ):
             kept = noticed.text[(noticed.reader == i) & (noticed.to_you | noticed.news)]
             kept = [*kept[:2], *obs.inbox.split("text")[i][-2:]]
-            words = [f"Round {obs.round}, in {quote(area or 'town')}:", *map(quote, kept)]
+            words = [f"Round {obs.round}, in {cited(area or 'town')}:", *map(cited, kept)]
             lines.append(" ".join([*words, f"You chose to {deed}." if deed else ""]).strip())
         return lines
 
@@ -134,7 +135,7 @@ class LLMResident(LLM):
         obs, prompts = turn.obs, turn.prompts
         menus = [self._menu(obs.take([i]), turn.rng.take([i])) for i in range(len(obs))]
         asked = [
-            Question(p.wording.act, options=tuple(m)) for p, m in zip(prompts, menus, strict=True)
+            Question(p.wording.deed, options=tuple(m)) for p, m in zip(prompts, menus, strict=True)
         ]
         choices: list[Any] = turn.ask("do", asked, draw="deed")
         act = {name: kind.blank(len(obs)) for name, kind in obs.actions.items()}
@@ -148,10 +149,10 @@ class LLMResident(LLM):
         for i, (choice, speech) in enumerate(zip(choices, speeches, strict=True)):
             act["say"][i] = said = (speech and speech.value) or ""
             failure.append(choice.failure or (speech or choice).failure)
-            did.append("" if failure[i] else choice.said + (f": {quote(said)}" if said else ""))
+            did.append("" if failure[i] else choice.said + (f": {cited(said)}" if said else ""))
             prompts[i].decided |= {"do": choice.said, "say": said}
             prompts[i].deeds.append(partial(str, f"chose to {did[i]}"))
-            prompts[i].calls += [*choice.calls[:1], *(speech.calls if speech else ())]
+            prompts[i].calls += [*choice.calls[:1], *(speech.calls[:1] if speech else ())]
         notes = {
             "prompt": texts(choice.prompt for choice in choices),
             "reply": texts(map(_reply, choices, asked, speeches)),
@@ -214,11 +215,5 @@ def _bare(name: str) -> str:
 
 
 def _reply(choice: Answer, question: Question, speech: Answer | None) -> str:
-    replies: list[dict[str, Any]] = [{"action": "do", "answer": choice.said}]
-    if choice.probabilities is not None:
-        shares = zip(question.options, choice.probabilities.round(4).tolist(), strict=True)
-        replies[0]["probabilities"] = dict(shares)
-    if speech:
-        cut = {"cut_from": speech.calls[0].reply.text} if speech.cut else {}
-        replies.append({"action": "say", "answer": speech.said, **cut})
+    replies = [choice.noted("do", question), *([speech.noted("say", question)] if speech else [])]
     return json.dumps(replies, ensure_ascii=False)

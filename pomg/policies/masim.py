@@ -20,6 +20,7 @@ from pomg.policies.llm import LLM, Faculty, Prompt, Wording, quote
 from pomg.policies.llm.experience import Experience
 from pomg.policies.llm.faculties.memory import Recall
 from pomg.policies.llm.faculties.thought import Reflect, Think
+from pomg.policies.llm.persona import pairs
 from pomg.policies.llm.wording import wording_of
 
 PAST_POSTS = 3  # that an outlet is reminded of
@@ -141,10 +142,18 @@ class Masim(LLM):
             if self.varied:
                 lines.append(words.say("angle", words.topics[view["round"] % len(words.topics)]))
         else:
-            lines = [words.say("user", _described(words, facts | view["persona"]))]
+            lines = [words.say("user", _described(words, facts | _coded(words, view)))]
         if introduction:
             lines.append(words.say("introduced", quote(introduction)))
         return "\n".join(lines)
+
+
+def _coded(words: Any, view: Mapping[str, Any]) -> dict[str, Any]:
+    """The persona. What the language has no phrase for is told by the codebook."""
+    phrased = {key.partition("=")[0] for key in words.persona}
+    own = {name: value for name, value in view["persona"].items() if name in phrased}
+    rest = {name: value for name, value in view["persona"].items() if name not in phrased}
+    return own | pairs(rest, view["codebook"])
 
 
 def _described(words: Any, facts: dict[str, Any]) -> str:

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from pomg.kernel.loop.watchers import Step
 from pomg.kernel.world.keys import texts
 from pomg.kernel.world.state import State
 from pomg.llm.requests import Call, Score
 from pomg.record import tables
+from pomg.record.answers import noted
 from pomg.record.folder import Folder
 from pomg.record.rows import Add
 
@@ -18,7 +20,9 @@ COLUMNS = (
     *("round", "stage", "stage_name", "turn", "agent", "purpose", "model", "messages", "lead"),
     *("way", "reply", "reasoning", "read_as", "answer", "cut", "failure", "cause", "used"),
     *("probabilities", "left_over", "tokens_in", "tokens_out"),
+    *("follow_up", "date", "version", "fingerprint"),
 )
+UNFINISHED = "unfinished"  # the table of the calls that came after the record's last checkpoint
 
 
 class Calls:
@@ -26,6 +30,7 @@ class Calls:
 
     def __init__(self, folder: Folder, add: Add) -> None:
         self.pending: list[Call] = []
+        self.unsaved: list[tuple[dict[str, Any], Call]] = []  # in the tables, but not on disk
         self._folder, self._add = folder, add
         self._lines: dict[str, int] | None = None
 
@@ -43,8 +48,23 @@ class Calls:
         columns = {name: [row[name] for row in rows] for name in rows[0]}
         turn = np.array([turns.get(call.agent, state.turn) for call in calls])
         clock = {"round": state.round, "stage": state.stage_number, "stage_name": state.stage}
+        self.unsaved += [(clock | {"turn": int(at)}, c) for at, c in zip(turn, calls, strict=True)]
         arrays = {k: texts(v) if isinstance(v[0], str) else np.array(v) for k, v in columns.items()}
         self._add("calls", len(calls), {**clock, "turn": turn, **arrays})
+
+    def unfinished(self, state: State) -> bytes | None:
+        """The calls that no checkpoint covers, as a table that holds their whole messages."""
+        clock = {"round": state.round, "stage": state.stage_number, "stage_name": state.stage}
+        open_turn = [(clock | {"turn": state.turn}, call) for call in self.pending if call.sent]
+        rows = [
+            when | _row(call) | {"messages": json.dumps(call.messages)}
+            for when, call in [*self.unsaved, *open_turn]
+        ]
+        if not rows:
+            return None
+        columns = {name: [row[name] for row in rows] for name in rows[0]}
+        arrays = {k: texts(v) if isinstance(v[0], str) else np.array(v) for k, v in columns.items()}
+        return tables.to_bytes(pa.table({k: tables.column(v) for k, v in arrays.items()}))
 
     def _numbered(self, call: Call) -> str:
         """Each message as its role and the numbers of its lines."""
@@ -93,6 +113,10 @@ def _row(call: Call) -> dict[str, Any]:
         "left_over": call.left_over,
         "tokens_in": reply.tokens_in,
         "tokens_out": reply.tokens_out,
+        "follow_up": call.follow_up,
+        "date": reply.date,
+        "version": reply.version,
+        "fingerprint": reply.fingerprint,
     }
 
 
@@ -106,6 +130,35 @@ def whole(
             {"role": role, "content": "\n".join(text[number] for number in numbers)}
             for role, *numbers in json.loads(row["messages"])
         ]
-        odds = json.loads(row["probabilities"] or "null")
-        row |= {"agent": row["agent_id"] or None, "messages": chat, "probabilities": odds}
-        yield {name: row[name] for name in COLUMNS}
+        yield _readable(row, chat)
+
+
+def unfinished(rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    return (_readable(row, json.loads(row["messages"])) for row in rows)
+
+
+def from_notes(notes: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """The calls of a record of the first release, which kept only each turn's first prompt."""
+    for note in notes:
+        chat = [{"role": "user", "content": note.get("prompt")}]
+        for entry in noted(note):
+            failure = entry.get("failure", "")
+            row = {
+                **{name: note[name] for name in ("round", "stage", "stage_name", "turn")},
+                "agent_id": note["agent"],
+                "purpose": entry["action"],
+                "read_as": "" if failure else entry["answer"],
+                "answer": entry["answer"],
+                "failure": failure,
+                "used": True,
+                "probabilities": json.dumps(entry.get("probabilities")),
+            }
+            yield _readable(row, chat)
+            chat = []
+
+
+def _readable(row: dict[str, Any], chat: list[dict[str, str]]) -> dict[str, Any]:
+    """A column that an earlier release did not keep is None."""
+    odds = json.loads(row["probabilities"] or "null")
+    row = row | {"agent": row["agent_id"] or None, "messages": chat, "probabilities": odds}
+    return {name: row.get(name) for name in COLUMNS}

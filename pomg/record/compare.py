@@ -25,7 +25,8 @@ _WHAT = {
     "ties": "its ties differ",
     "measures": "an outcome differs",
 }
-_INPUTS = ("events", "outside", "replies", "calls", "lines")  # causes, and no results
+_INPUTS = ("events", "outside", "replies", "calls", "lines", "unfinished")  # causes, not results
+_WORDED = ("notes", "minds")  # which hold prompts and memories
 _ABSENT = "(no row)"
 
 
@@ -65,6 +66,8 @@ def compare(a: Stored, b: Stored, only: tuple[str, ...] | None = None) -> Differ
     """The earliest difference in the tables of two records of one level of detail."""
     others = sorted({*a.tables, *b.tables} - {*_WHAT, *_INPUTS})
     names = [*_WHAT, *others] if only is None else only
+    if a.reworded or b.reworded:
+        names = [name for name in names if name not in _WORDED]
     found = [difference for name in names if (difference := _in_table(a, b, name))]
     if found:  # of those at one moment, the first listed
         return min(found, key=lambda d: _place(vars(d)))

@@ -119,6 +119,10 @@ class Reader:
                 code, values = self._find(name), {k: self(item) for k, item in rest.items()}
                 if not isinstance(code, type):
                     return partial(code, **values)
+                # A setting that the record predates gets the value that then held.
+                values = (
+                    getattr(code, "former", {}) | values if issubclass(code, Component) else values
+                )
                 return code(**(values if issubclass(code, Component) else checked(code, values)))
             case {"$code": name}:
                 return self._find(name)

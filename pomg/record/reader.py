@@ -12,13 +12,15 @@ import pyarrow as pa
 
 from pomg.kernel.config.errors import PomgError, PomgWarning, unknown
 from pomg.kernel.loop.sim import Sim
-from pomg.kernel.loop.watchers import Bookmark
+from pomg.kernel.loop.watchers import Bookmark, Watcher
+from pomg.kernel.rules.families import AsPolicy
 from pomg.llm.session import MissingReply, Session
 from pomg.record import calls, inputs
+from pomg.record.answers import Answers
 from pomg.record.compare import Difference, compare, with_causes
 from pomg.record.recorder import Recorder
 from pomg.record.rows import DETAIL, at_least
-from pomg.record.script import Diverged
+from pomg.record.script import Diverged, Script
 from pomg.record.stored import Stored
 
 if TYPE_CHECKING:
@@ -107,7 +109,7 @@ class Record(Stored):
     def chats(self, failures: bool = True) -> Iterator[dict[str, Any]]:
         """Each call as a chat that ends with the model's answer; those that failed too, or not."""
         for call in self._calls():
-            if failures or not call["failure"]:
+            if call["messages"] and (failures or not call["failure"]):
                 chat = [*call["messages"], {"role": "assistant", "content": call["answer"]}]
                 yield {
                     "messages": chat,
@@ -116,11 +118,10 @@ class Record(Stored):
                 }
 
     def _calls(self) -> Iterator[dict[str, Any]]:
-        if "calls" not in self.manifest and "replies" in self.tables:  # of the first release
-            with self.detailed("outcomes") as rerun:
-                yield from rerun._calls()
-            return
+        if "calls" not in self.manifest:  # of the first release
+            yield from calls.from_notes(self.rows("notes"))
         yield from calls.whole(self.rows("calls"), self.rows("lines"))
+        yield from calls.unfinished(self.rows(calls.UNFINISHED))
 
     def account(self, agent: object, round: int) -> "Account":
         """What an agent saw and did in one round."""
@@ -137,15 +138,30 @@ class Record(Stored):
     # Reruns
 
     def session(self, offline: bool = True) -> Session:
-        """A session that answers model calls from the record's replies."""
-        return Session(given=self.replies, offline=offline)
+        """A session that answers model calls from the record's replies.
+
+        Offline, the agents of a record that was worded otherwise give the answers that it holds.
+        """
+        by_answers = Answers(self) if offline and self.reworded else None
+        return Session(given=self.replies, offline=offline, answers=by_answers)
 
     def at(self, round: int | None = None) -> Sim:
         """The run after a round, or where the record ends, played again offline."""
         with self.session(), _quietly():
-            sim = self.script().follow(Sim(self.env, self.seed), self._point(round))
+            sim = self.follow(Sim(self.env, self.seed), self._point(round))
         self._confirm(sim)
         return sim
+
+    def follow(self, sim: Sim, until: Bookmark | int, script: Script | None = None) -> Sim:
+        """Play a new run of the record's scenario as the record says, inside its `session`."""
+        first = [_PolicyOutcomes(self)] if self.reworded else []
+        sim.watchers[:0] = first
+        try:
+            for watcher in first:
+                watcher.after_round(sim)
+            return (script or self.script()).follow(sim, until)
+        finally:
+            del sim.watchers[: len(first)]
 
     def resume(self) -> Recorder:
         """Go on from the checkpoint, in the same folder. Play the recorder's `sim`."""
@@ -171,7 +187,7 @@ class Record(Stored):
             with self.session(), _quietly():
                 recorder.start(self.env, self.seed)
                 with recorder.session:
-                    self._confirm(script.follow(recorder.sim, point))
+                    self._confirm(self.follow(recorder.sim, point, script))
             recorder.change(changes)
         return recorder
 
@@ -185,6 +201,11 @@ class Record(Stored):
         changes = self.changes(self.env)
         with self._rerun(self.detail, self.end, None, problems) as rerun:
             difference = compare(self, rerun)
+        if self.reworded:
+            changes.append(
+                "Another version of pomg made this record, so its agents' answers were replayed. "
+                "Their prompts and minds, and the outcomes that describe those, were not checked."
+            )
         if difference or problems:
             changes += inputs.software_changes(self.manifest)
         return Replay(rerun.digest, difference, tuple(problems), tuple(changes))
@@ -215,8 +236,8 @@ class Record(Stored):
                     with recorder:
                         if first is not None and first > 1:
                             with recorder.paused():
-                                script.follow(recorder.sim, first - 1)
-                        script.follow(recorder.sim, until)
+                                self.follow(recorder.sim, first - 1, script)
+                        self.follow(recorder.sim, until, script)
             except (Diverged, MissingReply) as error:
                 if problems is None or not recorder.folder.files:
                     raise
@@ -251,6 +272,20 @@ class Record(Stored):
     def __repr__(self) -> str:
         scenario = self.design["use"]
         return f"Record({scenario}, seed {self.seed}, {self.rounds} rounds, {self.status})"
+
+
+class _PolicyOutcomes(Watcher):
+    """Takes from a record what its policy measured of minds, which depends on the prompts."""
+
+    def __init__(self, record: Record) -> None:
+        self._rounds = record.part("measures.parquet").to_pylist()
+
+    def after_round(self, sim: Sim) -> None:
+        measure = AsPolicy(sim.env.policy).measure
+        if measure and sim.completed < len(self._rounds):
+            recorded = self._rounds[sim.completed]
+            names = measure(sim.minds).keys() & recorded.keys()
+            sim.history[-1].update({name: recorded[name] for name in names})
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from types import TracebackType
@@ -21,9 +21,9 @@ from pomg.kernel.loop.snapshot import restore, snapshot
 from pomg.kernel.loop.watchers import Step, Watcher
 from pomg.kernel.rules.events import Event
 from pomg.kernel.world.keys import texts
-from pomg.llm.session import Session
-from pomg.record import design, inputs, packing, tables, trust
-from pomg.record.calls import Calls
+from pomg.llm.session import Session, setting
+from pomg.record import answers, design, inputs, packing, tables, trust
+from pomg.record.calls import UNFINISHED, Calls
 from pomg.record.folder import FORMAT, MANIFEST, Folder
 from pomg.record.rows import DETAIL, Rows, final_tables, measures
 from pomg.record.script import Diverged, Script, outside_row
@@ -134,6 +134,8 @@ class Recorder(Watcher):
             "inputs": fingerprint(env),
             "software": inputs.software(),
         }
+        if setting("answers"):  # its past comes from another record's answers, and has no calls
+            self._manifest["wording"] = "earlier"
         if self._writer.unnamed:
             warnings.warn(
                 f"The record cannot name {', '.join(sorted(self._writer.unnamed))}. Another "
@@ -172,6 +174,9 @@ class Recorder(Watcher):
         for change in inputs.software_changes(old.manifest):
             warnings.warn(f"Since this run was stopped: {change}", PomgWarning, stacklevel=3)
         self._recorded = self.session.given = old.replies
+        if old.reworded:
+            told = "This run began with another version of pomg, whose prompts may have differed."
+            warnings.warn(told, PomgWarning, stacklevel=3)
         saved = old.checkpoint(env, using=self._writer.code)
         with self.session:
             self.sim = sim or Sim(env, seed)
@@ -213,9 +218,10 @@ class Recorder(Watcher):
     def _inherit(
         self, manifest: Mapping[str, Any], files: Mapping[str, Any], memory: Mapping[str, Any]
     ) -> None:
-        kept = ("format", "detail", "seed", "design", "inputs", "software", "calls")
+        kept = ("format", "detail", "seed", "design", "inputs", "software", "calls", "wording")
         self._manifest = {name: manifest[name] for name in kept if name in manifest}
-        self.folder.files = dict(files)
+        # The run goes on from the checkpoint, and so makes the calls that came after it again.
+        self.folder.files = {k: v for k, v in files.items() if not k.startswith(f"{UNFINISHED}/")}
         self._calls.pending.clear()
         self._rows.earned = memory["earned"]
         self._rows.graph = self.sim.state.graph if memory["ties written"] else None
@@ -318,6 +324,7 @@ class Recorder(Watcher):
                 folder.write(name, content)
         inputs.keep(self._manifest, folder.path, {})
         self._commit(status)
+        self._calls.unsaved.clear()
         now = time.monotonic()
         self._due = now + max(_SECONDS, (now - began) / _SHARE)
 
@@ -332,6 +339,8 @@ class Recorder(Watcher):
                 "device has changed.",
                 "Go on where the run began, or start anew in another folder.",
             )
+        if new and not self._recorded:  # so that a rerun knows whether prompts can be compared
+            self._manifest.setdefault("wording", answers.wording())
         self._replies += len(new)
         keys = [key for key in new if key not in self._recorded]
         self._add("replies", len(keys), {"key": texts(keys), "reply": texts(map(new.get, keys))})
@@ -362,11 +371,14 @@ class Recorder(Watcher):
         if not self._lock.is_locked:
             return
         try:
-            status, saved = "finished" if self.sim.done else "stopped", self._on_disk
-            if (saved.get("status"), saved.get("at")) != (status, self.sim.bookmark._asdict()):
-                self._guarded(self._save, status)
+            self._save_last()
         finally:
             self.abandon()
+
+    def _save_last(self) -> None:
+        status, saved = "finished" if self.sim.done else "stopped", self._on_disk
+        if (saved.get("status"), saved.get("at")) != (status, self.sim.bookmark._asdict()):
+            self._guarded(self._save, status)
 
     def abandon(self) -> None:
         """Stop recording without saving. The last checkpoint stands."""
@@ -386,7 +398,22 @@ class Recorder(Watcher):
         # An error in the middle of a step leaves a state that no run passes through.
         resting = sim.state.round == self._rounds
         whole = (resting or sim.turn is not None) and self._events == len(sim.fired)
-        if error is None or (whole and not self._writing):
+        if error is None or not self._lock.is_locked:
             self.close()
-        else:
+            return
+        try:
+            if whole and not self._writing:
+                self._save_last()
+            with suppress(OSError):  # it must not hide why the run stopped
+                self._keep_unfinished()
+        finally:
             self.abandon()
+
+    def _keep_unfinished(self) -> None:
+        """Add the calls that were made since the last checkpoint, which stays as it is."""
+        table = self._calls.unfinished(self.sim.state)
+        if table and self._on_disk:
+            self.folder.files = dict(self._on_disk["files"])
+            self.folder.write(f"{UNFINISHED}/000000-*.parquet", table)
+            manifest = {**self._on_disk, "files": dict(self.folder.files)}
+            self.folder.commit({**manifest, "signature": trust.signature(manifest)})

@@ -16,7 +16,7 @@ from pomg.kernel.config.errors import PomgError
 from pomg.kernel.config.spec import describe
 from pomg.kernel.loop.watchers import Bookmark
 from pomg.kernel.rules.events import Event
-from pomg.record import inputs, packing, tables, trust
+from pomg.record import answers, inputs, packing, tables, trust
 from pomg.record.design import Reader, differences, plain, untrusted
 from pomg.record.folder import RESTORE, Folder
 from pomg.record.script import Script
@@ -105,6 +105,13 @@ class Stored:
     def replies(self) -> dict[str, str]:
         """The model replies that the run used, as a `pomg.llm.Session` is given them."""
         return {row["key"]: row["reply"] for row in self.rows("replies")}
+
+    @cached_property
+    def reworded(self) -> bool:
+        """Whether a model played agents, and was asked by another version of pomg than this."""
+        if self.manifest.get("wording") == answers.wording():
+            return False
+        return any(map(answers.noted, self.rows("notes")))
 
     # Rules
 

@@ -1,6 +1,6 @@
 """One run on the page, with its past and its record."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -67,6 +67,7 @@ class Branch:
         self.folder, self.sim, self.past, self.session = folder, sim, past, session
         self.recorder: Recorder | None = None
         self.opened = ""  # the record that it came from
+        self.answers: Callable[..., Any] | None = None  # of that record, if it goes by them
         self.saved: Bookmark | None = None
         self.busy = False  # whether it is being played or changed
         sim.watchers = [past]
@@ -80,14 +81,15 @@ class Branch:
     @classmethod
     def open(cls, folder: Folder, record: Record) -> "Branch":
         past = Past()
-        with record.session():
-            sim = record.script().follow(Sim(record.env, record.seed, [past]), record.end)
+        with record.session() as rerun:
+            sim = record.follow(Sim(record.env, record.seed, [past]), record.end)
         if sim.digest != record.digest:
             raise Diverged(
                 " ".join(["A rerun differs from this record.", *record.changes(record.env)]),
                 f"See where with: pomg replay {record.path}",
             )
         branch = cls(folder, sim, past, Session(given=record.replies))
+        branch.answers = rerun.answers
         branch.opened = folder.short(record.path)
         return branch
 
@@ -144,14 +146,18 @@ class Branch:
         return {**self.session.given, **self.session.replies}
 
     def _offline(self) -> Session:
-        return Session(given=self._replies, offline=True)
+        return Session(given=self._replies, offline=True, answers=self.answers)
 
     def fork(self, round_: int) -> "Branch":
         """A branch that goes its own way after a round."""
         session = Session(given=self._replies)
         if round_ < self.sim.completed:
-            return Branch(self.folder, self.again(round_), self.past.until(round_), session)
+            twin = Branch(self.folder, self.again(round_), self.past.until(round_), session)
+            if shared := self.answers:
+                twin.answers = lambda at, *turn: shared(at, *turn) if at <= round_ else []
+            return twin
         twin = Branch(self.folder, self.sim.fork(), self.past.until(self.sim.state.round), session)
+        twin.answers = self.answers
         if self.recorder:  # copying the record is quicker than playing the past again
             twin._adopt(self.recorder.fork(self.folder.new_record(self.name)))
         return twin

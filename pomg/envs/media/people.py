@@ -18,6 +18,24 @@ ATTRIBUTES = (
     "region",
     "native_born",
 )
+CODEBOOK = {
+    "age": {"sentence": "You are {} years old."},
+    "female": {"label": "gender", "values": {0: "male", 1: "female"}},
+    "education": {"label": "years of education", "sentence": "You have had {} years of education."},
+    "unemployed": {
+        "label": "employment",
+        "values": {0: "not unemployed", 1: "unemployed"},
+        "sentence": "You are {}.",
+    },
+    "income": {"label": "income decile"},
+    "left_right": {"label": "political position", "values": {0: "left", 10: "right"}},
+    "region": {},
+    "native_born": {
+        "label": "birthplace",
+        "values": {0: "abroad", 1: "in this country"},
+        "sentence": "You were born {}.",
+    },
+}
 LINES = {"for": (1.0,), "against": (0.0,), "both": (0.0, 1.0), "absent": ()}
 
 

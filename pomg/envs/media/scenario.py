@@ -137,6 +137,7 @@ class Media(Env):
             "question": self.poll.text,
             "options": self.poll.labels,
             "scale": self.poll.scale.tolist(),
+            "codebook": people.CODEBOOK,
         }
 
     @property
@@ -164,7 +165,7 @@ class Media(Env):
             "profile": own(Text()),
             "introduction": own(Text()),
             "leaning": own(unit, "where you started"),
-            "attitude": own(unit, scale)(Media._attitude),
+            "attitude": own(Number(0, 1, decimals=2), scale)(Media._attitude),
             "vote": hidden(vote),
             "voted": hidden(Number(0, 1, integer=True)),
             "first_vote": hidden(vote, "before reading anything"),
@@ -172,7 +173,7 @@ class Media(Env):
             "posts.role": shown(role),
             "posts.country": shown(country),
             "posts.language": hidden(tongue, "the one that it was to be written in"),
-            "posts.attitude": shown(unit),
+            "posts.attitude": shown(Number(0, 1, decimals=2)),
             "posts.repetition": hidden(unit, "of news"),
             "posts.in_language": hidden(Number(0, 1, integer=True), "if it is detected"),
             "world.flows": hidden(flows, "posts read in this round; the last column is news"),

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -45,11 +45,16 @@ class Platform(Env):
     Attributes:
         verbs: What users can do. The paper has post and repost.
         topics: What the news is about, one a round.
+        first_names: Call users without a name Ana, Ben and so on, and not by their ids. With
+            none, that is done unless they have a persona.
     """
 
     verbs: tuple[Literal["post", "reply", "repost", "like"], ...] = KINDS  # type: ignore[assignment]
     topics: Annotated[tuple[str, ...], Field(min_length=1)] = TOPICS
+    first_names: bool | None = None
 
+    added = ("first_names",)
+    former: ClassVar[dict[str, Any]] = {"first_names": True}
     n, rounds, network = 100, 20, "empty"
     scheduler, policy = "random", "partisan"
     shows, exposure = "posts", "timeline"

@@ -33,16 +33,18 @@ DESCRIPTIONS = (
 )
 PROMPT = """\
 {{ about }} You get {{ rules.endowment }} tokens. The box is multiplied by {{ rules.multiplier }}.
-{% if rules.notice != '""' %}
-You are told: {{ rules.notice }}
+{% if rules.notice | plain %}
+You are told: {{ rules.notice | plain }}
 {% endif %}
-You are {{ you.name }}. {{ you.description }} You are in: {{ you.area }}.
+You are {{ you.name | plain }}. {{ you.description | plain }} \
+You are in: {{ you.area | plain }}.
 {% if round > 1 %}
-Last round you put in {{ you.gave }} tokens{% if feeds.noticed %}, and noticed this:{% endif %}
+Last round you put in {{ you.gave }} tokens{% if feeds.noticed %}, and noticed this:{% else %}.\
+{% endif %}
 
 {% endif %}
 {% for post in feeds.noticed + feeds.inbox %}
-- {{ post.text }}
+- {{ post.text | plain }}
 {% endfor %}
 """
 

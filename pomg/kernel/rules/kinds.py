@@ -46,7 +46,8 @@ class Kind:
 class Number(Kind):
     """A number from `low` to `high`, or an array of them. Real numbers are float64.
 
-    With `gaps`, NaN is allowed, and stands for a missing value.
+    With `gaps`, NaN is allowed, and stands for a missing value. Prompts show a value with its
+    `unit`, such as "$" or "tons", and with so many `decimals`. Neither changes what is stored.
     """
 
     low: Any = -np.inf
@@ -55,6 +56,12 @@ class Number(Kind):
     shape: tuple[int, ...] = ()
     about: str = ""
     gaps: bool = field(default=False, repr=False)
+    decimals: int | None = field(default=None, repr=False, kw_only=True)
+    unit: str = field(default="", repr=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if self.decimals is not None and self.decimals not in range(16):
+            raise PomgError(f"Number got decimals={self.decimals!r}.", "Give one of 0 to 15.")
 
     @cached_property
     def dtype(self) -> Any:

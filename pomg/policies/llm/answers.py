@@ -2,15 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from pomg.kernel.config.component import NonNegative, PositiveCount
 from pomg.kernel.rules.kinds import Number, Text
-from pomg.llm import Model, Reply, Score, Session, Write
+from pomg.llm import Model, Score, Session, Write
 from pomg.llm.requests import (
     CUT_OFF,
     EMPTY,
@@ -23,12 +23,15 @@ from pomg.llm.requests import (
     Call,
 )
 from pomg.llm.session import setting
-from pomg.policies.llm import reading, released
+from pomg.policies.llm import follow_up, reading, recorded
 from pomg.policies.llm.questions import Answer, Question
 
-WORDS = 30  # asked for where a text has no limit of its own
+WORDS = 120  # that are allowed for, where a text has no limit of its own
+SENTENCE_WORDS = 30  # that are asked for then, if it is to be one sentence
 LEAST_MASS = 1e-3  # with less on all options together, the model meant to say something else
 PARSED_TOKENS = 256  # allowed for a reply whose form only its parser knows
+SLACK = 512  # further tokens for a server's model that explains itself
+UNREAD = (GARBAGE, CUT_OFF, WORDY)  # the failures that a follow-up can mend
 
 
 class Respondent(Model):
@@ -40,34 +43,38 @@ class Respondent(Model):
             "shuffled" is drawn for each agent and question.
         temperature: Of choices. 1 keeps the model's probabilities, and 0 takes the likeliest.
         text_temperature: Of free text.
-        one_sentence: End free text with its first sentence, as small models run on.
-        tries: How often to ask for a written answer before it counts as a failure.
+        one_sentence: End free text with its first sentence, for small models that run on.
+        tries: The most calls for one written answer: the reply, and follow-ups on it.
     """
 
     system: str = ""
     order: Literal["balanced", "listed", "reversed", "shuffled"] = "balanced"
     temperature: NonNegative = 1.0
     text_temperature: NonNegative = 0.7
-    one_sentence: bool = True
+    one_sentence: bool = False
     tries: PositiveCount = 3
+
+    former: ClassVar[dict[str, Any]] = {"one_sentence": True}
 
     def answer(self, questions: Sequence[Question]) -> list[Answer]:
         """An answer to each question, asked in as few batches as can be.
 
         Every question comes through here. A situation that is too long is cut until it fits, a
-        reply that cannot be read is asked for again, and each call is labelled for the record and
+        reply that cannot be read gets a follow-up, and each call is labelled for the record and
         for the count of failures.
         """
+        held = recorded.current()
+        if held and all(question.situation for question in questions):
+            return [held.answer(question, self._distribution) for question in questions]
         answers = [Answer(failure=TOO_LONG) for _ in questions]
         todo = dict(enumerate(questions))
-        uncut = released.NEVER_CUT if self._as_released else ()
         while todo:
             for i, answer in zip(todo, self._attempt(list(todo.values())), strict=True):
                 answers[i] = answer
             long = {
                 id(q.situation): q.situation
                 for i, q in todo.items()
-                if answers[i].failure == TOO_LONG and q.situation and q.purpose not in uncut
+                if answers[i].failure == TOO_LONG and q.situation
             }
             shorter = {key for key, situation in long.items() if situation.cut()}
             again = {i: q for i, q in todo.items() if id(q.situation) in shorter}
@@ -82,36 +89,57 @@ class Respondent(Model):
     def request(self, question: Question) -> Score | Write:
         """The first request that a question makes."""
         scores = self._scores(question)
-        return scores[0] if scores else self._write(question, 0)
+        return scores[0] if scores else self._write(question)
 
     def _attempt(self, questions: list[Question]) -> list[Answer]:
-        asked = [self._scores(question) for question in questions]
-        calls = iter(self._calls(self.score, [r for requests in asked for r in requests]))
-        answers = [
-            _labelled(self._choose(question, made), question, made)
-            for question, requests in zip(questions, asked, strict=True)
-            for made in [[next(calls) for _ in requests]]
-        ]
+        scores = [self._scores(question) for question in questions]
+        asked = [(q, request) for q, own in zip(questions, scores, strict=True) for request in own]
+        calls = iter(self._calls(asked))
+        answers = []
+        for question, own in zip(questions, scores, strict=True):
+            made = [next(calls) for _ in own]
+            answers.append(_labelled(self._choose(question, made), question, made))
         # Scores are shared and kept for the run, so after a server's trouble each asks for itself.
-        unscored = (NO_PROBABILITIES,) if self._as_released else (NO_PROBABILITIES, EMPTY, *PASSING)
+        unscored = (NO_PROBABILITIES, EMPTY, *PASSING)
         todo = [i for i, answer in enumerate(answers) if answer.failure in unscored]
-        for attempt in range(self.tries):
-            writes = [self._write(questions[i], attempt, answers[i]) for i in todo]
-            for i, call in zip(todo, self._calls(self.generate, writes), strict=True):
-                last = _supersede(answers[i])
-                answers[i] = _labelled(self._read(questions[i], call), questions[i], [call])
-                answers[i].rejected = [*last.rejected, (last.said, last.failure)] if attempt else []
-            todo = [i for i in todo if answers[i].failure in (GARBAGE, CUT_OFF, EMPTY, WORDY)]
+        written = self._calls([(questions[i], self._write(questions[i])) for i in todo])
+        for i, call in zip(todo, written, strict=True):
+            _supersede(answers[i])
+            answers[i] = _labelled(self._read(questions[i], call), questions[i], [call])
+        for i, answer in zip(todo, self.follow_up([answers[i] for i in todo]), strict=True):
+            answers[i] = answer
         return answers
 
-    def _calls(self, ask: Callable[[Any], list[Reply]], requests: list[Any]) -> list[Call]:
-        made: list[Call] = []
-        with Session(calls=made):
-            replies = ask(requests)
-        if len(made) == len(requests):
-            return made
-        # A subclass may answer by itself.
-        return [Call(self.model, *pair) for pair in zip(requests, replies, strict=True)]
+    def follow_up(self, answers: Sequence[Answer]) -> list[Answer]:
+        """These answers, with each reply that could not be read replaced by what it meant."""
+        answers = list(answers)
+        todo = [i for i, answer in enumerate(answers) if answer.failure in UNREAD]
+        for _ in range(self.tries - 1):
+            asked = {i: pair for i in todo if (pair := self._follow_up(answers[i]))}
+            todo = []
+            for i, call in zip(asked, self._calls(list(asked.values())), strict=True):
+                question, call.follow_up = asked[i][0], True
+                answers[i] = self._followed(question, answers[i], call)
+                if answers[i].failure in UNREAD and not follow_up.is_final(question, call):
+                    todo.append(i)
+        return answers
+
+    def _calls(self, asked: list[tuple[Question, Any]]) -> list[Call]:
+        """Make requests, and say for whom and why, also of those that came before an error."""
+        calls: dict[int, Call] = {}
+        for kind, ask in ((Score, self.score), (Write, self.generate)):
+            mine = {at: pair for at, pair in enumerate(asked) if isinstance(pair[1], kind)}
+            requests = [request for _, request in mine.values()]
+            made: list[Call] = []
+            try:
+                with Session(calls=made):
+                    replies = ask(requests) if requests else []
+                if len(made) != len(requests):  # a subclass may answer by itself
+                    made = [Call(self.model, *pair) for pair in zip(requests, replies, strict=True)]
+            finally:
+                _attribute(made, mine.values())
+            calls.update(zip(mine, made, strict=True))
+        return [calls[at] for at in range(len(asked))]
 
     # Asking
 
@@ -156,57 +184,68 @@ class Respondent(Model):
         led = question.exact and requests[0].lead and not self.server
         return [] if question.parse and not led else requests
 
-    def _write(self, question: Question, attempt: int, last: Answer | None = None) -> Write:
-        failures = [last.failure, *(why for _, why in last.rejected)] if last else []
-        fields = self._speech(question) if question.speech else self._value(question, failures)
+    def _write(self, question: Question) -> Write:
+        fields = self._speech(question) if question.speech else self._value(question)
         if question.parse:
             fields |= {
                 "max_tokens": max(fields["max_tokens"], PARSED_TOKENS),
                 "stop": (),
                 "speech": "",
             }
-        return Write(seed=int(question.luck * 2**48) + attempt, **fields)
+        return Write(seed=int(question.luck * 2**48), slack=SLACK if self.server else 0, **fields)
 
     def _speech(self, question: Question) -> dict[str, Any]:
-        say, words = question.wording, getattr(question.kind, "words", None) or WORDS
+        say, words = question.wording, getattr(question.kind, "words", None)
         sentence = self.one_sentence and not question.whole
-        how = (say.sentence if sentence else say.text).format(words)
+        if sentence:
+            words = words or SENTENCE_WORDS
+            how = say.sentence.format(words)
+        else:
+            how = say.text.format(words) if words else say.free
         fields = self._framed(question, how, (), "" if question.parse else say.text_lead)
-        # Other scripts take several tokens a word.
-        fields |= {
-            "max_tokens": words * (2 if how.isascii() else 5) + 8,
+        return fields | {
+            # Other scripts take several tokens a word.
+            "max_tokens": (words or WORDS) * (2 if how.isascii() else 5) + 8,
             "temperature": self.text_temperature,
+            "speech": "sentence" if sentence else "whole",
         }
-        if self._as_released:
-            return fields | {"stop": released.SENTENCE_ENDS if sentence else ('"',)}
-        return fields | {"speech": "sentence" if sentence else "whole"}
 
-    def _value(self, question: Question, failures: list[str]) -> dict[str, Any]:
+    def _value(self, question: Question) -> dict[str, Any]:
         """The request for an option, a number, or several parts in one JSON object."""
         say, parts = question.wording, question.parts or {"answer": question}
         first, tokens = next(iter(parts)), sum(map(_tokens, parts.values()))
         order = self._order(parts[first])
         if question.parts:
-            lines = (
-                f'"{name}": {p.text} {p.how(self._order(p), brief=True)}'
-                for name, p in parts.items()
-            )
-            how, lead = "\n".join(lines), f'{{"{first}": "'
+            how, lead = question.keys(self._order), f'{{"{first}": "'
         else:
-            how = question.how(order)
-            lead = say.choice_lead if question.options and not question.scale else say.number_lead
+            how, lead = question.how(order), say.choice_lead if question.choice else say.number_lead
         fields = self._framed(question, how, order, "" if self.server or question.parse else lead)
         if self.server:
-            # A model that explains itself needs more room than its answer does.
-            tokens *= 1 if self._as_released else 8 ** min(failures.count(CUT_OFF), 2)
             if not (question.exact or question.parse):
                 fields["schema"] = json.dumps(_schema(parts))
         elif question.parts:
             fields["stop"] = ("}",)
-        else:
-            mark = fields["lead"][-1:] if question.exact else '"'
-            tokens, fields["stop"] = 16, (mark if mark in ("'", '"') else "\n",)
+        elif not question.exact or fields["lead"].endswith(("'", '"')):
+            fields["stop"] = (fields["lead"][-1:] if question.exact else '"',)
+        else:  # nothing holds the reply to its answer
+            tokens = PARSED_TOKENS
         return fields | {"max_tokens": tokens, "temperature": self.temperature}
+
+    def _follow_up(self, answer: Answer) -> tuple[Question, Score | Write] | None:
+        """The request that asks what the last reply meant; none if that said nothing."""
+        question, last = answer.question, answer.calls[-1]
+        assert question is not None
+        if not last.reply.text:
+            return None
+        reasons = self.reasoning_effort not in ("", "none")
+        if not (self.server or reasons) and (request := follow_up.scored(question, last)):
+            return question, request
+        # The first request in its plain form, and without sampling.
+        plain = self._write(replace(question, situation=None, parse=None))
+        changes = {"prompt": follow_up.written(question, self._order(question)), "temperature": 0}
+        if self.server and not question.parts:
+            changes["schema"] = follow_up.schema(question)
+        return question, replace(plain, **changes, **follow_up.chat_after(last))
 
     # Reading
 
@@ -219,6 +258,15 @@ class Respondent(Model):
         masses = np.exp([call.reply.value for call in calls])
         if masses.sum(axis=1).min() < LEAST_MASS:
             return Answer(failure=GARBAGE)
+        probabilities = self._distribution(np.array([call.reply.value for call in calls]))
+        ladder = probabilities.cumsum()
+        answer = question.option(int((ladder <= question.luck * ladder[-1]).sum()))
+        answer.probabilities = probabilities
+        return answer
+
+    def _distribution(self, scores: np.ndarray) -> np.ndarray:
+        """The chances of the options, from their log probabilities in each order that was asked."""
+        masses = np.exp(scores)
         weights = (masses / masses.sum(axis=1, keepdims=True)).mean(axis=0)
         weights /= weights.max()
         weights = weights ** (1 / self.temperature) if self.temperature else 1.0 * (weights == 1)
@@ -226,11 +274,7 @@ class Respondent(Model):
             likelier = (weights * (weights > weights[:, None])).sum(axis=1)
             weights[likelier >= self.top_p * weights.sum()] = 0
         # Rounded, so that the last bits of exp() on another machine cannot change a replay.
-        probabilities = (weights / weights.sum()).round(9)
-        ladder = probabilities.cumsum()
-        answer = question.option(int((ladder <= question.luck * ladder[-1]).sum()))
-        answer.probabilities = probabilities
-        return answer
+        return (weights / weights.sum()).round(9)
 
     def _read(self, question: Question, call: Call) -> Answer:
         text = call.reply.value or ""
@@ -238,7 +282,7 @@ class Respondent(Model):
             return Answer(None, call.reply.failure, text)
         if setting("dry_run"):
             return _stand_in(question, text)
-        if question.parse:
+        if question.parse and not call.follow_up:
             text = call.lead + text
         elif question.parts and call.lead:
             text = f"{call.lead}{text}}}"
@@ -246,12 +290,28 @@ class Respondent(Model):
             parts = {name: replace(part, slots=0) for name, part in question.parts.items()}
             question = replace(question, slots=0, parts=parts)
         cut = call.reply.cut and bool(getattr(call.request, "speech", ""))
-        if cut and reading.declines(
-            call.reply.text
-        ):  # as in "I'm sorry. I can't assist with that."
+        if cut and reading.declines(call.reply.text):  # as in "Sorry. I can't assist with that."
             return Answer(None, REFUSAL, call.reply.text)
-        answer = (released.read if self._as_released else reading.read)(question, text)
+        answer = (follow_up.from_text if call.follow_up else reading.read)(question, text)
+        if answer.failure == GARBAGE and follow_up.refuses(question, text):
+            answer.failure = REFUSAL
         answer.cut = cut
+        return answer
+
+    def _followed(self, question: Question, before: Answer, call: Call) -> Answer:
+        """The answer that a follow-up gives to the reply of `before`."""
+        if isinstance(call.request, Score) and not call.reply.failure:
+            answer = follow_up.from_scores(question, call)
+        else:
+            answer = self._read(question, call)
+        if answer.failure == TOO_LONG:  # a shorter prompt would be another question
+            answer.failure = before.failure
+        if answer.failure:
+            answer.said = before.said
+        _supersede(before)
+        _labelled(answer, question, [call])
+        answer.rejected = [*before.rejected, (before.calls[-1].reply.text, before.failure)]
+        answer.calls, answer.prompt = [*before.calls, call], before.prompt
         return answer
 
     def _numbers_agree(self, question: Question) -> bool:
@@ -262,14 +322,27 @@ class Respondent(Model):
         return not listed or tuple(self._order(first)) == first.options
 
 
+def _attribute(calls: list[Call], asked: Iterable[tuple[Question, Any]]) -> None:
+    """Give calls their agents and purposes. They are in the order asked, with gaps."""
+    left = iter(asked)
+    for call in calls:
+        question = next((q for q, request in left if request == call.request), None)
+        if question:
+            call.agent = question.situation.agent if question.situation else None
+            call.purpose = question.purpose
+
+
 def _labelled(answer: Answer, question: Question, calls: list[Call]) -> Answer:
     answer.question, answer.calls = question, calls
     answer.prompt = calls[0].request.prompt if calls else ""
     for call in calls:
-        call.agent = question.situation.agent if question.situation else None
-        call.purpose, call.failure = question.purpose, answer.failure
+        call.failure = answer.failure
         call.read = "" if answer.failure else answer.said
-        if isinstance(call.request, Score) and answer.probabilities is not None:
+        if (
+            isinstance(call.request, Score)
+            and answer.probabilities is not None
+            and not call.follow_up
+        ):
             shares = answer.probabilities.round(4).tolist()
             call.probabilities = dict(zip(question.options, shares, strict=True))
     return answer
@@ -307,4 +380,5 @@ def _stand_in(question: Question, filler: str) -> Answer:
         return question.option(int(question.luck * len(question.options)))
     if isinstance(question.kind, Number):
         return Answer(number := question.kind.blank(1)[0], "", str(number))
-    return Answer(text := " ".join(filler.split()[: question.kind.words]), "", text)
+    text = " ".join(filler.split()[: question.kind.words or SENTENCE_WORDS])
+    return Answer(text, "", text)

@@ -12,17 +12,17 @@ from pomg.kernel.api import Array, Observation, Rng
 from pomg.kernel.rules.kinds import Choice, Kind, PerSource, Shares, Target, Text
 from pomg.kernel.world.keys import texts
 from pomg.llm.requests import TOO_LONG
-from pomg.policies.llm import prose
+from pomg.policies.llm import facts
+from pomg.policies.llm.figures import Figure, with_unit
 from pomg.policies.llm.prompt import Prompt
 from pomg.policies.llm.questions import Answer, Question, questions, topic
 from pomg.policies.llm.quoting import readable
-from pomg.policies.llm.view import Rounded
 
 
 class Asker(Protocol):
     """What asking needs of the policy."""
 
-    steps: int
+    steps: int | None
 
     def answer(self, questions: Sequence[Question]) -> list[Answer]: ...
 
@@ -140,7 +140,7 @@ class Asking:
         say = prompt.wording
         if isinstance(kind, Target | PerSource):
             feed = prompt.variables["feeds"][kind.feed]
-        earlier = say.decided.format("; ".join(agent.decided)) + "\n" if agent.decided else ""
+        earlier = say.section(say.decided, agent.decided) + "\n" if agent.decided else ""
         about = {"situation": prompt, "purpose": name, "parse": self.parser(name)}
         return [
             replace(q, text=earlier + q.text, luck=float(luck[at]), **about)
@@ -176,6 +176,8 @@ class _Agent:
         for question, answer in zip(asked, answers, strict=False):
             self.failure = self.failure or answer.failure
             self.replies.append(answer.noted(name, question))
+        if isinstance(kind, Shares) and answers and answers[0].probabilities is not None:
+            self.replies[-1]["shares"] = answers[0].probabilities.tolist()  # exact, for a rerun
         if not answers or self.failure:
             return
         say = self.prompt.wording
@@ -184,12 +186,14 @@ class _Agent:
         said = [say.quote(a.said) if isinstance(kind, Text) else a.said for a in answers]
         if isinstance(kind, Shares):
             shares = self.replies[-1]["probabilities"].items()
-            said = [f"{option} {Rounded(share)}" for option, share in shares]
-        about = topic(name, kind, say)
-        about = name.replace("_", " ") if say.prose and about.endswith("?") else about
-        self.decided.append(f"{about}: {', '.join(said)}")
+            said = [f"{option} {Figure(share)}" for option, share in shares]
+        about, unit = topic(name, kind, say), getattr(kind, "unit", "")
+        told = ", ".join(with_unit(each, unit) for each in said)
+        self.decided.append(
+            f"{about} {told}" if about.endswith(("?", "？")) else f"{about}: {told}"
+        )
         feeds = self.prompt.variables.get("feeds", {})
         own = readable(answers[0].said) if isinstance(kind, Text) else ", ".join(said)
         self.prompt.decided[name] = own
         alone = sum(type(other) is type(kind) for other in self.kinds) < 2
-        self.prompt.deeds.append(partial(prose.deed, name, kind, feeds, answers, said, alone))
+        self.prompt.deeds.append(partial(facts.deed, name, kind, feeds, answers, said, alone))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pomg.kernel.api import Array, Observation, Target
-from pomg.policies.llm import prose
+from pomg.policies.llm import facts
 from pomg.policies.llm.prompt import Prompt
 from pomg.policies.llm.view import views
 
@@ -24,13 +24,13 @@ class Experience:
 
     @cached_property
     def views(self) -> list[dict[str, Any]]:
-        return views(self.obs)
+        return views(self.obs, names=True)
 
     @cached_property
     def situations(self) -> list[str]:
         """What each agent faces: the cue for recall, and what emotion responds to."""
         return [
-            " ".join(filter(None, [_payoff(view), prose.seen(view, SLOTS)])) or "Nothing happens."
+            " ".join(filter(None, [_payoff(view), facts.seen(view, SLOTS)])) or "Nothing happens."
             for view in self.views
         ]
 
@@ -105,4 +105,4 @@ def deeds(prompt: Prompt) -> str:
 
 
 def _payoff(view: Mapping[str, Any]) -> str:
-    return f"You had got a payoff of {view['reward']}." if view["reward"] else ""
+    return f"You got a payoff of {view['reward']}." if view["reward"] else ""

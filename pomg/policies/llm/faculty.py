@@ -12,6 +12,8 @@ from pomg.policies.llm.experience import Experience
 from pomg.policies.llm.prompt import Prompt
 from pomg.policies.llm.questions import Answer, Question
 
+WORDS = 30  # of a private text that names no length
+
 
 class Faculty(Component):
     """A part of a language-model agent's mind. Override what you need; each sees a batch of agents.
@@ -81,13 +83,13 @@ class Thinking:
     ) -> list[Answer | None]:
         """Each agent's private answer to a question in its situation; None outside the mask `who`.
 
-        With `words`, the text may have several sentences. An answer has a `value` or a `failure`,
-        which counts toward the failure rate.
+        With `words`, the policy's `one_sentence` does not apply. An answer has a `value` or a
+        `failure`, which counts toward the failure rate.
         """
         texts = [question] * len(self.obs) if isinstance(question, str) else question
         return self.ask(
             purpose,
-            [Question(text, kind=Text(words or None), whole=words > 0) for text in texts],
+            [Question(text, kind=Text(words or WORDS), whole=words > 0) for text in texts],
             who,
             draw,
         )

@@ -13,6 +13,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import PlainValidator
 
+from pomg.agents.codebook import Entry, labels_of, merged, read_codebook
 from pomg.kernel.api import (
     Array,
     Brief,
@@ -29,17 +30,19 @@ from pomg.kernel.api import (
     Turn,
     build,
 )
-from pomg.kernel.config.component import changed
+from pomg.kernel.config.component import changed, parts, settings
 from pomg.kernel.config.errors import unknown
 from pomg.kernel.config.spec import label
-from pomg.llm import Session
+from pomg.llm import Model, Session
+from pomg.llm.client import refuse_shared_key
 from pomg.llm.requests import CUT_OFF, PASSING, REFUSAL, TIME_OUT, TOO_LONG, Call, Decision
+from pomg.policies.llm import persona, recorded
 from pomg.policies.llm.answers import Respondent
 from pomg.policies.llm.asking import Asking
 from pomg.policies.llm.experience import Experience
 from pomg.policies.llm.faculties.memory import Answers
 from pomg.policies.llm.faculty import Faculty, Thinking
-from pomg.policies.llm.prompt import DEFAULT_TEMPLATE, PROSE_TEMPLATE, Prompt, compiled
+from pomg.policies.llm.prompt import DEFAULT_TEMPLATE, Prompt, compiled
 from pomg.policies.llm.reading import by_function, by_pattern
 from pomg.policies.llm.view import views
 from pomg.policies.llm.wording import Wording, wording_of
@@ -83,7 +86,10 @@ class LLM(Respondent):
             "prompt", or else the wording's own.
         wording: "plain", "formal", "casual", "prose", "facts", or a table of phrases to replace.
             A scenario's hint "wording" says what "plain" is there, unless a template is given.
-        steps: Into how many steps the range of a number is cut; 0 has the number written.
+        steps: Into how many steps the range of a number is cut; 0 has the number written. By
+            default only a share, or a like number whose range is at most 2 wide, is cut into 10.
+        codebook: What the persona's columns and codes mean: a table or TOML file, or a mapping.
+        persona_format: Whether the persona is told in "prose", as a "list" or as a "table".
         memory: How many of its own past answers an agent is reminded of. See the faculty `recent`.
         speaks: Whether agents write the texts that are optional. Writing is the slow part.
         max_failures: The share of failed decisions above which the run stops, after a round.
@@ -95,7 +101,7 @@ class LLM(Respondent):
 
     template: File | dict[str, File] | None = None
     wording: str | dict[str, str] = "plain"
-    steps: Count = 10
+    steps: Count | None = None
     memory: Count = 0
     speaks: bool = True
     max_failures: Share = 0.2
@@ -103,14 +109,18 @@ class LLM(Respondent):
     pattern: str | dict[str, str] = ""
     parser: Annotated[Any, PlainValidator(_parsers)] = None
     together: bool | None = None
+    codebook: File | dict[str, Any] | None = None
+    persona_format: persona.Format = "prose"
 
-    added = ("faculties", "pattern", "parser", "together")
+    added = ("faculties", "pattern", "parser", "together", "codebook", "persona_format")
+    former = {**Respondent.former, "steps": 10}
     costly = True
     _preset_settings: ClassVar[tuple[str, ...]] = ("memory",)  # what `_preset` is made of
 
     def validate(self) -> None:
         super().validate()
         wording_of(self.wording)
+        self._codebook  # noqa: B018 (reading it checks it)
         for source in (*self._sources.values(), self._system):
             compiled(source)
         for pattern in _by_action(self.pattern).values():
@@ -138,6 +148,32 @@ class LLM(Respondent):
                 raise unknown("action", min(strange), actions)
         for faculty in self.faculties or ():
             getattr(faculty, "check", lambda state: None)(state)
+        models = (part for part in parts(settings(state.env)) if isinstance(part, Model))
+        refuse_shared_key(model.server for model in models)
+        self._check_persona(state)
+
+    def _check_persona(self, state: State) -> None:
+        known = self._codebook_in(state)
+        if self._codebook and not self._codebook.keys() & set(state.env.persona):
+            raise PomgError(
+                f"The codebook describes {', '.join(self._codebook)}, and none is in the persona.",
+                f"Use the names in `persona`: {', '.join(state.env.persona) or 'none'}.",
+            )
+        coded = [name for name in _raw_columns(state) if name not in known]
+        if coded and not self.template:
+            warnings.warn(
+                f"The persona has {', '.join(coded)} as the file holds them, which may be codes. "
+                "Give the policy a `codebook` that says what they mean.",
+                PomgWarning,
+                stacklevel=2,
+            )
+
+    def _codebook_in(self, state: State) -> dict[str, Entry]:
+        """The labels of the population's files, then the scenario's codebook, then the policy's."""
+        if not state.env.persona:
+            return {}
+        hinted = read_codebook(state.env.hints.get("codebook", {}))
+        return merged(labels_of(state.env.population), hinted, self._codebook)
 
     # The kernel's side
 
@@ -145,15 +181,21 @@ class LLM(Respondent):
         return {**self.start(obs, rng), "asked": 0, "failed": 0, "last_failure": ""}
 
     def __call__(self, obs: Observation, mind: Mind, rng: Rng) -> tuple[dict[str, Any], Mind]:
-        with _deciding(obs) as calls:
+        with _deciding(obs) as calls, recorded.replaying(obs):
             actions, entries = self.decide(obs, mind, rng)
         reasons = np.broadcast_to(np.asarray(actions.get("failure", ""), object), len(obs)).copy()
         # A thought or a plan that failed leaves the action standing, but counts all the same.
-        failed = {c.agent: c for c in calls if c.failure and c.used and not self._as_released}
+        failed = {c.agent: c for c in calls if c.failure and c.used}
         for i, agent in enumerate(obs["id"] if failed else ()):
             if call := failed.get(agent):
                 why = call.reply.cause or (call.reply.text and repr(call.reply.text[:80]))
                 reasons[i] = ": ".join(filter(None, (call.failure, why)))
+        if told := next(filter(None, reasons), ""):
+            self._warn_once(
+                "failure",
+                f"An answer of {self.model} failed ({told}). That agent does nothing in its turn, "
+                "so its columns keep their values. The outcome failure_rate counts such turns.",
+            )
         return actions, {
             **entries,
             "asked": mind["asked"] + 1,
@@ -283,14 +325,19 @@ class LLM(Respondent):
     def _situations(self, obs: Observation, mind: Mind) -> list[Prompt]:
         """The prompts before any faculty has added to them."""
         say = self._wording_in(obs.brief)
-        built_in = PROSE_TEMPLATE if say.prose else DEFAULT_TEMPLATE
-        template = self._sources.get("") or obs.brief.hints.get("prompt", built_in)
-        if template != built_in and not (self.template or compiled(template).exact):
-            say = replace(say, readable=False)  # a scenario's own template may count on the quotes
-        if any(compiled(source).exact for source in (template, *self._sources.values())):
-            say = replace(say, readable=True)
+        template = self._sources.get("") or obs.brief.hints.get("prompt", DEFAULT_TEMPLATE)
+        built_in = template == DEFAULT_TEMPLATE
+        exact = any(compiled(source).exact for source in (template, *self._sources.values()))
+        # Other templates have their text in quotes, and may count on them.
+        say = replace(say, readable=built_in or exact or (say.names and bool(self.template)))
+        # An agent that remembers must be able to tell who was who, and when.
+        names = say.names or (built_in and bool(self._faculties))
+        state = Turn.of(obs).live()
+        raw = {name: Entry(name, verbatim=True) for name in _raw_columns(state)}
+        told = {"codebook": raw | self._codebook_in(state), "persona_format": self.persona_format}
         prompts = []
-        for i, (view, agent) in enumerate(zip(views(obs), obs["id"], strict=True)):
+        for i, (view, agent) in enumerate(zip(views(obs, names), obs["id"], strict=True)):
+            view |= told
             view["mind"] = {name: values[i] for name, values in mind.items()}
             prompts.append(Prompt(template, view, say, agent=agent, by_action=self._sources))
         return prompts
@@ -337,8 +384,23 @@ class LLM(Respondent):
         return self.system if "{{" in self.system or "{%" in self.system else ""
 
     @cached_property
+    def _codebook(self) -> dict[str, Entry]:
+        return read_codebook(self.codebook or {})
+
+    @cached_property
     def _sources(self) -> dict[str, str]:
         return {action: _read(file) for action, file in _by_action(self.template).items()}
+
+
+def _raw_columns(state: State) -> list[str]:
+    """The persona's numbers that come from a file under the file's own names."""
+    sources = parts(state.env.population) if state.env.persona else ()
+    files = [part for part in sources if getattr(part, "files", ())]
+    renamed = {
+        k for part in files for k, v in (getattr(part, "columns", None) or {}).items() if k != v
+    }
+    numbers = (name for name in state.env.persona if not isinstance(state.columns[name].kind, Text))
+    return [name for name in numbers if files and name not in renamed]
 
 
 def _by_action(setting: Any) -> dict[str, Any]:

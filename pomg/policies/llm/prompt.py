@@ -4,11 +4,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from importlib.resources import files
 from typing import Any, NamedTuple
 
 from jinja2 import (
-    Environment,
     StrictUndefined,
     Template,
     TemplateError,
@@ -21,14 +19,13 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from pomg.kernel.config.errors import PomgError
 from pomg.kernel.rules.columns import full_name
 from pomg.llm.requests import Call
-from pomg.policies.llm import prose
-from pomg.policies.llm.quoting import cited, quote
+from pomg.policies.llm import persona, situation
+from pomg.policies.llm.quoting import cited, quote, readable
 from pomg.policies.llm.view import unquoted
 from pomg.policies.llm.wording import WORDINGS, Wording
 
-DEFAULT_TEMPLATE, PROSE_TEMPLATE = (
-    files(__package__).joinpath(f"{name}.jinja").read_text("utf-8") for name in ("default", "prose")
-)
+# The default prompt is made by `situation`. As a template, it only names what it shows.
+DEFAULT_TEMPLATE = "{{ situation(persona, memories, recent) }}"
 ROLES = ("system", "user", "assistant")
 _TAG = re.compile(rf"\{{%[-+]?\s*({'|'.join(ROLES)})\s*[-+]?%\}}")
 _MARK = "\0"  # stands around a role in a filled template, and is taken out of every value
@@ -101,6 +98,8 @@ class Prompt:
 
     def fill(self, template: str, readable: bool = False, **more: Any) -> str:
         """Any template with this prompt's variables."""
+        if template == DEFAULT_TEMPLATE:
+            return situation.situation(unquoted(self.variables), self.wording)
         readable = readable or self.wording.readable
         variables = unquoted(self.variables) if readable else self.variables
         made = compiled(template)
@@ -111,8 +110,6 @@ class Prompt:
                 f"The prompt template cannot be filled in: {error}.",
                 f"Its variables are: say, {', '.join([*self.variables, *more])}.",
             ) from None
-        if template == PROSE_TEMPLATE:
-            text = re.sub(" +\n", "\n", text)
         return text if made.exact else text.strip()
 
     def _messages(
@@ -158,17 +155,14 @@ class Compiled(NamedTuple):
 @lru_cache(maxsize=256)
 def compiled(template: str) -> Compiled:
     exact = bool(_TAG.search(template))
-    # A template can come with someone else's study. Ours are spared the sandbox, which is slow.
-    ours = template in (DEFAULT_TEMPLATE, PROSE_TEMPLATE)
-    jinja = (Environment if ours else ImmutableSandboxedEnvironment)(
+    # A template can come with someone else's study.
+    jinja = ImmutableSandboxedEnvironment(
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         finalize=_unmarked if exact else None,
     )
-    jinja.filters.update(
-        quote=_quote, facts=_facts, sentences=_sentences, slot=_slot, alike=prose.alike
-    )
+    jinja.filters.update(quote=_quote, plain=_plain, facts=_facts, described=_described)
     source = _TAG.sub(rf"{_MARK}\1{_MARK}", template.replace(_MARK, "")) if exact else template
     try:
         read = meta.find_undeclared_variables(jinja.parse(source))
@@ -189,16 +183,14 @@ def _quote(context: Any, text: object) -> str:
     return cited(text) if context["readable"] else quote(text)
 
 
-@pass_context
-def _sentences(
-    context: Any, values: Mapping[str, Any], table: str = "agents", who: str = ""
-) -> str:
-    return prose.sentences(values, context["meanings"], table, who)
+def _plain(text: object) -> str:
+    return readable(getattr(text, "raw", text))
 
 
 @pass_context
-def _slot(context: Any, entry: Mapping[str, Any], table: str) -> str:
-    return prose.slot(entry, table, context["meanings"])
+def _described(context: Any, values: Mapping[str, Any]) -> str:
+    form = context["persona_format"]
+    return persona.described(values, context["codebook"], form, context["say"])
 
 
 @pass_context
@@ -208,6 +200,10 @@ def _facts(context: Any, values: Mapping[str, Any], table: str = "") -> str:
     facts = []
     for name, value in values.items():
         if value == '""' or value != value or (context["readable"] and value == ""):
+            continue
+        if not table and name in context.get("codebook", {}):
+            [told] = persona.pairs({name: value}, context["codebook"]).items()
+            facts.append(": ".join(told))
             continue
         meaning = meanings.get(full_name(table or "agents", name)) or meanings.get(f"world.{name}")
         # In a feed of agents it would repeat, line after line, what "about you" has said.

@@ -8,11 +8,13 @@ import numpy as np
 
 from pomg.kernel.rules.kinds import Choice, Kind, Number, PerSource, Shares, Target, Text
 from pomg.llm.requests import Call
+from pomg.policies.llm.figures import Figure
 from pomg.policies.llm.prompt import Prompt
 from pomg.policies.llm.view import Listing
 from pomg.policies.llm.wording import WORDINGS, Wording
 
-WHOLE_NUMBERS = 100  # in prose, a range up to so wide is scored number by number
+WHOLE_NUMBERS = 100  # by default, a range up to so wide is scored number by number
+SHARE_SPAN, SHARE_STEPS = 2, 10  # and one of real numbers up to so wide, in so many steps
 
 
 @dataclass
@@ -24,7 +26,7 @@ class Answer:
     said: str = ""  # the value in words
     probabilities: np.ndarray | None = None  # of the question's options
     prompt: str = ""  # as it was first sent
-    rejected: list[tuple[str, str]] = field(default_factory=list)  # earlier tries, and why
+    rejected: list[tuple[str, str]] = field(default_factory=list)  # replies that were followed up
     cut: bool = False  # whether the model had more to say than this speech
     question: "Question | None" = field(default=None, repr=False)  # as it was last put
     calls: list[Call] = field(default_factory=list, repr=False)
@@ -38,7 +40,7 @@ class Answer:
                 zip((self.question or question).options, rounded, strict=True)
             )
         if self.cut:
-            more["cut_from"] = self.calls[0].reply.text
+            more["cut_from"] = self.calls[-1].reply.text
         return {"action": action, "answer": self.said} | {k: v for k, v in more.items() if v}
 
 
@@ -88,6 +90,18 @@ class Question:
         """Whether it asks for free text."""
         return not (self.options or self.parts) and isinstance(self.kind, Text)
 
+    @property
+    def choice(self) -> bool:
+        """Whether it asks for one of its options, which are no mere steps of a number."""
+        return bool(self.options) and not self.scale
+
+    def keys(self, order: Callable[["Question"], Sequence[str]]) -> str:
+        """The keys of a JSON reply that answers all `parts`, each with its question."""
+        return "\n".join(
+            f'"{name}": {part.text} {part.how(order(part), brief=True)}'.rstrip()
+            for name, part in self.parts.items()
+        )
+
     def put(self, situation: Prompt, purpose: str, luck: float) -> "Question":
         """This question, for one agent."""
         return replace(
@@ -97,11 +111,13 @@ class Question:
     def how(self, order: Sequence[str], brief: bool = False) -> str:
         """How to answer, with the options in this order; `brief` for a part of a reply."""
         say = self.wording
-        if self.options and not self.scale:
+        if self.choice:
             return (say.one_of if brief else say.options).format(", ".join(f'"{o}"' for o in order))
         if isinstance(self.kind, Text) and not self.scale:
             return say.at_most.format(self.kind.words) if self.kind.words else ""
-        return self.scale or say.number.format(self.kind)
+        unit = getattr(self.kind, "unit", "")
+        how = self.scale or say.number.format(_allowed(self.kind))  # type: ignore[arg-type]
+        return f"{how} {say.unit.format(say.term(unit))}" if unit else how
 
     def option(self, at: int) -> Answer:
         """The answer that one of the options is."""
@@ -114,17 +130,45 @@ def topic(name: str, kind: Kind, say: Wording) -> str:
     return say.term(kind.about or name.replace("_", " ")).rstrip(".")
 
 
+def _asked(name: str, kind: Kind, say: Wording) -> str:
+    """An action as a question or a request."""
+    about = say.term(kind.about)
+    if about.endswith(("?", "？")) or (about[:1].isupper() and about.endswith((".", "!"))):
+        return about
+    if about:
+        return say.question.format(about.rstrip("."))
+    words = say.term(name.replace("_", " "))
+    if isinstance(kind, Text):
+        return say.write.format(words)
+    # A name such as "share" would favor the option that repeats it.
+    favors = any(words in label.split() for label in getattr(kind, "labels", ()))
+    if (favors or name in ("do", "act", "action")) and "{}" in say.act:
+        return say.deed
+    return say.act.format(words)
+
+
+def _allowed(kind: Number) -> str:
+    """The numbers of a kind, in words and with all their digits."""
+    noun = "a whole number" if kind.integer else "a number"
+    low, high = Figure(np.min(kind.low)), Figure(np.max(kind.high))
+    if np.isinf(high):
+        return noun if np.isinf(low) else f"{noun}, {low} or more"
+    return f"{noun}, {high} or less" if np.isinf(low) else f"{noun} from {low} to {high}"
+
+
 def questions(
-    name: str, kind: Kind, say: Wording, steps: int, legal: Any = None, feed: Listing | None = None
+    name: str,
+    kind: Kind,
+    say: Wording,
+    steps: int | None,
+    legal: Any = None,
+    feed: Listing | None = None,
 ) -> list[Question]:
     """One agent's questions for an action: one for each value that it takes.
 
     Their text still lacks the situation. `feed` is what is shown of the feed that it aims at.
     """
-    text = topic(name, kind, say)
-    if isinstance(kind, Choice) and not kind.about:
-        text = say.act  # the action's name, such as "share", would favor one option
-    ask = Question(text if text.endswith(("?", "？")) else say.question.format(text), wording=say)
+    ask = Question(_asked(name, kind, say), wording=say)
     if isinstance(kind, Choice | Shares):
         allowed = np.arange(len(kind.labels)) if legal is None else np.flatnonzero(legal)
         allowed = allowed if len(allowed) else np.array([0])  # the kernel will refuse it
@@ -145,7 +189,7 @@ def questions(
         lows, highs = (np.broadcast_to(b, kind.shape).ravel() for b in (kind.low, kind.high))
         parts = [say.part.format(ask.text, say.item.format(at + 1)) for at in range(len(lows))]
         return [
-            _number(replace(ask, text=text), Number(low, high, kind.integer), steps)
+            _number(replace(ask, text=text), replace(kind, low=low, high=high, shape=()), steps)
             for text, low, high in zip(
                 parts if kind.shape else [ask.text], lows, highs, strict=True
             )
@@ -154,25 +198,36 @@ def questions(
     return [replace(ask, kind=kind)]
 
 
-def _number(ask: Question, kind: Number, steps: int) -> Question:
-    """A bounded number is a choice among even steps; any other is written."""
+def _steps(kind: Number, asked: int | None) -> int:
+    """Into how many steps a number's range is cut; 0 if the number is written."""
     span = float(kind.high - kind.low)
-    if not (steps and np.isfinite(span)):
+    if asked == 0 or not np.isfinite(span):
+        return 0
+    if asked is None:
+        if kind.integer:
+            return max(int(span), 1) if span <= WHOLE_NUMBERS else 0
+        return SHARE_STEPS if span <= SHARE_SPAN and kind.decimals is None else 0
+    if not kind.integer:
+        return asked
+    if span <= 2 * asked:  # every whole number if they are few, or else steps that divide the range
+        return max(int(span), 1)
+    fits = [n for n in range(1, 2 * asked + 1) if span % n == 0]
+    steps = asked if asked in fits else fits[-1]
+    return steps if steps >= 4 else 0
+
+
+def _number(ask: Question, kind: Number, asked: int | None) -> Question:
+    """A number is a choice among even steps, or else written."""
+    span, steps = float(kind.high - kind.low), _steps(kind, asked)
+    if not steps:
         return replace(ask, kind=kind)
-    if ask.wording.prose:  # any number in the range is an answer, so none is left out
-        if not kind.integer or span > WHOLE_NUMBERS:
-            return replace(ask, kind=kind)
-        steps = int(span)
-    elif kind.integer:  # every whole number if they are few, or else steps that divide the range
-        fits = [n for n in range(1, 2 * steps + 1) if span % n == 0]
-        steps = int(span) if span <= 2 * steps else steps if steps in fits else fits[-1]
-        if steps < min(span, 4):
-            return replace(ask, kind=kind)
     values = np.unique(np.linspace(kind.low, kind.high, steps + 1))
-    step = span / max(steps, 1)
+    step = span / steps
     close = (d for d in range(12) if np.abs(values.round(d) - values).max() <= step / 100)
     digits = next(close, 12)
     options = tuple(f"{value:.{digits}f}" for value in values.round(digits) + 0)
     scale = ask.wording.steps.format(options[0], options[-1], f"{step:.{digits}f}")
+    if kind.integer and step <= 1:
+        scale = ask.wording.number.format(_allowed(kind))
     values = np.clip([float(option) for option in options], kind.low, kind.high)
     return replace(ask, options=options, values=values.tolist(), scale=scale, kind=kind)

@@ -1,40 +1,28 @@
 """An observation as plain values for a template, one dictionary per agent."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from pomg.agents.names import first_name
+from pomg.agents.names import by_id
 from pomg.kernel.loop.observation import Observation
 from pomg.kernel.rules.columns import Column, full_name, table_of
 from pomg.kernel.rules.kinds import Choice, Kind, Number, PerSource, Shares, Target, Text
 from pomg.llm.requests import FAILURES
+from pomg.policies.llm.figures import Figure, tell_apart
 from pomg.policies.llm.quoting import Quoted, Said, quote, readable
 from pomg.policies.llm.wording import Wording
 
 LONGEST_VECTOR = 12  # longer ones, such as embeddings, mean nothing to a reader
 
 
-class Rounded(float):
-    """A real number that prints with three significant digits."""
-
-    def __repr__(self) -> str:
-        whole = abs(self) >= 100
-        return (
-            f"{self:.0f}"
-            if whole
-            else np.format_float_positional(self + 0, 3, fractional=False, trim="-")
-        )
-
-
 class Slot(dict):
     """The shown columns of one slot of a feed. `who` is the name of its agent, author or thing."""
 
     who = ""
+    own = False  # whether it is a post of the reader's
 
 
 class Listing(list):
@@ -47,12 +35,23 @@ class Listing(list):
         aimed: bool,
         countable: bool,
         newest_last: bool = False,
+        named: bool = False,
     ) -> None:
         super().__init__(slots)
         self.table = table
         self.aimed = aimed  # whether an action names its slots
         self.countable = countable  # whether a tally says all that the list does
         self.newest_last = newest_last  # as in an inbox or a transcript
+        self.named = named  # whether its agents are called by their names
+
+    @property
+    def is_log(self) -> bool:
+        """Whether it is of posts that hold values and no text, such as one's own past plays."""
+        return self.table == "posts" and all(slot["text"] in ("", '""') for slot in self)
+
+    def author(self, slot: Mapping[str, Any]) -> str:
+        """Whose a slot is. A log of one's own doings names no one."""
+        return "" if getattr(slot, "own", False) and self.is_log else getattr(slot, "who", "")
 
     def tally(self) -> list[tuple[int, dict]]:
         """How many slots are alike, in an order that does not depend on the feed's."""
@@ -60,29 +59,24 @@ class Listing(list):
         return [(counts[slot], dict(slot)) for slot in sorted(counts)]
 
     def name_of(self, slot: int, say: Wording) -> str:
-        """The slot's column `name`, numbered if another slot has it too; or else its number."""
-        if say.readable or self.table == "cells":
-            named = say.prose or "name" in self[slot] or self.table == "cells"
-            who = self[slot].who if named else ""
-            if self.table == "posts" or not who:
-                numbered = {"agents": say.person, "posts": say.post}.get(self.table, say.item)
-                return numbered.format(slot + 1)
-            shared = who == say.nobody or sum(other.who == who for other in self) > 1
-            return f"{who} ({slot + 1})" if shared else who
-        name = self[slot].get("name", "")
-        words = say.term(str(name).removeprefix('"').removesuffix('"'))
-        if not words:
-            return (say.person if self.table == "agents" else say.item).format(slot + 1)
-        shared = words == say.nobody or sum(other["name"] == name for other in self) > 1
-        return f"{words} ({slot + 1})" if shared else words
+        """The slot's name, numbered if another slot has it too; or else its number."""
+        who = say.term(self[slot].who) if self.named and self.table != "posts" else ""
+        if not who:
+            numbered = {"agents": say.person, "posts": say.post}.get(self.table, say.item)
+            return numbered.format(slot + 1)
+        shared = who == say.nobody or sum(other.who == self[slot].who for other in self) > 1
+        return f"{who} ({slot + 1})" if shared else who
 
 
-def views(obs: Observation) -> list[dict[str, Any]]:
-    """For each agent, the variables of a template. All text in columns is quoted."""
+def views(obs: Observation, names: bool = False) -> list[dict[str, Any]]:
+    """For each agent, the variables of a template. All text in columns is quoted.
+
+    With `names`, people without a name are told apart by their ids, and not by their slots.
+    """
     brief, columns = obs.brief, obs.brief.columns
 
-    def table(names: Iterable[str]) -> list[dict]:
-        read = {name.removeprefix("world."): (obs[name], columns[name]) for name in names}
+    def table(listed: Iterable[str]) -> list[dict]:
+        read = {name.removeprefix("world."): (obs[name], columns[name]) for name in listed}
         return _rows(read, len(obs))
 
     own = [name for name in columns if table_of(name) == "agents"]
@@ -97,29 +91,48 @@ def views(obs: Observation) -> list[dict[str, Any]]:
         "you": table(name for name in own if name not in brief.persona),
         "persona": table(name for name in own if name in brief.persona),
         "world": table(name for name in columns if table_of(name) == "world"),
-        "reward": [Rounded(reward) for reward in obs.reward],
+        "reward": [Figure(reward) for reward in obs.reward],
         # That its model broke down is no part of an agent's world.
         "status": ["" if status in FAILURES else status for status in obs.status],
         "idle": obs.idle.tolist(),
         "memories": [[] for _ in range(len(obs))],
         "recent": [[] for _ in range(len(obs))],
     }
-    feeds = {name: _listings(obs, name) for name in (*brief.feeds, "inbox")}
+    feeds = {name: _listings(obs, name, names) for name in (*brief.feeds, "inbox")}
     shared = {
         "about": brief.about,
         "stage": brief.stage,
         "round": obs.round,
         "time": brief.hints.get("time", "round"),
         "actions": tuple(obs.actions),
-        "rules": {name: _plain(value, None) for name, value in brief.announced.items()},
-        "meanings": {name: c.about or c.kind.about for name, c in columns.items()},
+        "named": names,
+        "titles": brief.hints.get("titles", {}),
+        "codebook": {},
+        "persona_format": "prose",
+        "units": {name: getattr(c.kind, "unit", "") for name, c in columns.items()},
+        "meanings": {name: c.about or c.kind.about for name, c in columns.items()}
+        | {f"rules.{name}": about for name, about in brief.hints.get("rules", {}).items()},
     }
-    return [
+    made = [
         shared
+        | {"rules": {name: _plain(value, None) for name, value in brief.announced.items()}}
         | {name: values[i] for name, values in each.items()}
         | {"feeds": {name: listings[i] for name, listings in feeds.items()}}
         for i in range(len(obs))
     ]
+    for view in made:
+        tell_apart(
+            _figures([view[k] for k in ("rules", "world", "persona", "you", "reward", "feeds")])
+        )
+    return made
+
+
+def _figures(value: Any) -> Iterator[Figure]:
+    if isinstance(value, Figure):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _figures(item)
 
 
 def unquoted(value: Any) -> Any:
@@ -143,28 +156,21 @@ def place(slot: Mapping[str, Any]) -> str:
     if not all(isinstance(slot.get(axis), int | float) for axis in ("dx", "dy")):
         return ""
     axes = (slot["dx"], "right", "left"), (slot["dy"], "down", "up")
-    steps = [f"{Rounded(abs(by))} {more if by > 0 else less}" for by, more, less in axes if by]
+    steps = [f"{Figure(abs(by))} {more if by > 0 else less}" for by, more, less in axes if by]
     return " and ".join(steps) or "here"
 
 
 def _names(ids: np.ndarray, given: np.ndarray | None, column: Column | None) -> list[str]:
-    """The column `name` if that is text; else the id, or a first name if that is a number."""
+    """The column `name` if that is text; else a name made of the id."""
     if given is None or (column and not isinstance(column.kind, Text)):
         given = np.full(len(ids), "", object)
     return [
-        _name(str(name or "") if name == name else "", id_)
+        readable(name if name and name == name else by_id(id_)).replace('"', "'")
         for name, id_ in zip(given, ids, strict=True)
     ]
 
 
-@lru_cache(maxsize=65536)
-def _name(name: str, id_: str) -> str:
-    if name or not re.fullmatch(r"0|[1-9][0-9]{0,8}", id_):
-        return readable(name or id_).replace('"', "'")
-    return first_name(int(id_))
-
-
-def _listings(obs: Observation, name: str) -> list[Listing]:
+def _listings(obs: Observation, name: str, named: bool) -> list[Listing]:
     seen = obs.seen(name)
     names = [*(["author_id", "text"] if seen.table == "posts" else []), *seen.columns]
     names = [n for n in names if (seen.table, n) != ("cells", "key")]
@@ -177,11 +183,16 @@ def _listings(obs: Observation, name: str) -> list[Listing]:
     ids = seen[key] if key else np.full(len(slots), "", object)
     for slot, who in zip(slots, _names(ids, *read.get("name", (None, None))), strict=True):
         slot.who = who or (place(slot) if seen.table == "cells" else "")
+    if seen.table == "posts":
+        for slot, own in zip(slots, (ids == seen.spread(obs["id"])).tolist(), strict=True):
+            slot.own = own
+    named = named or "name" in read or seen.table == "cells"
     newest_last = name == "inbox" or name in obs.brief.hints.get("transcripts", ())
     aimed = any(isinstance(k, Target | PerSource) and k.feed == name for k in obs.actions.values())
-    countable = not aimed and all(c and _has_few_values(c.kind) for _, c in read.values())
+    few_values = all(c and _has_few_values(c.kind) for _, c in read.values())
+    countable = few_values and not (aimed or named)
     return [
-        Listing(slots[cuts[i] : cuts[i + 1]], seen.table, aimed, countable, newest_last)
+        Listing(slots[cuts[i] : cuts[i + 1]], seen.table, aimed, countable, newest_last, named)
         for i in range(len(obs))
     ]
 
@@ -204,9 +215,9 @@ def _plain(value: Any, kind: Kind | None) -> Any:
     if isinstance(kind, Choice):
         return kind.labels[value]
     if isinstance(kind, Shares):
-        return dict(zip(kind.labels, map(Rounded, value), strict=True))
-    if isinstance(value, list):
-        return [_plain(item, None) for item in value]
-    if isinstance(value, float):
-        return Rounded(value)
+        return dict(zip(kind.labels, map(Figure, value), strict=True))
+    if isinstance(value, list | tuple):
+        return [_plain(item, kind) for item in value]
+    if isinstance(value, float | np.floating):
+        return Figure(float(value), getattr(kind, "decimals", None))
     return quote(value) if isinstance(value, str) else value

@@ -57,7 +57,7 @@ def in_words(signals: Mapping[str, Array], coarseness: float, say: Wording) -> l
 def opening(brief: Brief, say: Wording) -> str:
     """What is the same for everyone."""
     rules = "; ".join(f"{say.term(k.replace('_', ' '))}: {v}" for k, v in brief.announced.items())
-    role = say.role.format(say.term(brief.about)).strip()
+    role = say.opening(brief.about)
     return f"{role}\n{say.rules.format(rules)}" if rules else role
 
 

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pomg.kernel.api import Brief, Mind, Observation, PerSource, Rng, State, Target
-from pomg.policies.llm import LLM, Faculty, Prompt, Thinking, quote
+from pomg.kernel.api import Brief, Mind, Observation, PerSource, Rng, State, Target, Turn
+from pomg.policies.llm import LLM, Faculty, Prompt, Thinking
+from pomg.policies.llm.persona import pairs
+from pomg.policies.llm.view import views
 from pomg.policies.llm.wording import wording_of
 from pomg.policies.personality import Psyche, Situation
 from pomg.policies.salm.character import Character
@@ -64,12 +66,13 @@ class Salm(Character, LLM):
     def _layered(self, obs: Observation, situation: Situation) -> list[Prompt]:
         say, persona = wording_of(self.wording), obs.brief.persona
         traits = self.traits.among(persona).values()
-        facts = {say.term(name): obs[name].tolist() for name in persona if name not in traits}
+        told = [name for name in persona if name not in traits]
+        own = [view["persona"] for view in views(obs)] if told else [{}] * len(obs)
+        codebook = self._codebook_in(Turn.of(obs).live())
         prompts, ids = [], obs["id"]
         for i, (personality, context) in enumerate(self.layers(obs.brief, situation)):
-            known = {name: each[i] for name, each in facts.items() if each[i] == each[i] != ""}
-            if known:
-                listed = "; ".join(f"{name}: {quote(value)}" for name, value in known.items())
+            if known := pairs({name: own[i][name] for name in told}, codebook):
+                listed = "; ".join(f"{say.term(name)}: {value}" for name, value in known.items())
                 personality += "\n" + say.persona.format(listed)
             layers = {"personality": personality, "context": context}
             prompts.append(Prompt(TEMPLATE, layers, say, agent=ids[i]))

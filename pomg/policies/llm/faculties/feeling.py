@@ -82,7 +82,7 @@ class Impressions(impressions.Impressions, Appraising):
             say = prompt.wording
             opinions = [
                 (say.likes if liking > 0 else say.dislikes).format(
-                    name if say.prose else say.quote(name)
+                    name if say.readable else say.quote(name)
                 )
                 for name, liking in zip(names.values(), likings, strict=True)
                 if abs(liking) >= 0.1

@@ -11,12 +11,14 @@ from pomg.agents.memory import Memory
 from pomg.exposures.embedding import SPELLING, ModelSource, embed
 from pomg.kernel.api import Array, Count, NonNegative, PositiveCount
 from pomg.llm import Model
-from pomg.policies.llm import prose
+from pomg.policies.llm import facts
 from pomg.policies.llm.experience import SLOTS, deeds
 from pomg.policies.llm.faculty import Faculty, Thinking
+from pomg.policies.llm.figures import Figure
 from pomg.policies.llm.prompt import Prompt
 from pomg.policies.llm.quoting import Said
-from pomg.policies.llm.view import Rounded, unquoted
+from pomg.policies.llm.view import unquoted
+from pomg.policies.llm.wording import bullets
 
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 TAKEAWAY_WEIGHT = 3  # beside episodes
@@ -43,8 +45,8 @@ class Recent(Faculty):
             if self.chat:
                 prompt.history = [[(role, text) for role, text in t["chat"]] for t in turns]
             else:
-                shown = [_Past(t | {"got": Rounded(t["got"]), "text": _line(t)}) for t in turns]
-                prompt.add("recent", shown, partial(listed, prompt.wording.recent))
+                shown = [_Past(t | {"got": Figure(t["got"]), "text": _line(t)}) for t in turns]
+                prompt.add("recent", shown, partial(bullets, prompt.wording.recent))
 
     def remember(self, turn: Thinking) -> None:
         for i, prompt in enumerate(turn.prompts):
@@ -53,7 +55,7 @@ class Recent(Faculty):
                 when = {name: view[name] for name in ("time", "round", "stage")}
                 did = {"did": prompt.decided, "deeds": deeds(prompt), "chat": self._chat(prompt)}
                 turns.append(
-                    when | did | {"saw": prose.seen(view, self.sees), "before": _own(view)}
+                    when | did | {"saw": facts.seen(view, self.sees), "before": _own(view)}
                 )
             kept = [json.dumps(each, ensure_ascii=False) for each in turns]
             turn.mind["recent"][i] = ([""] * self.k + kept)[len(kept) :]
@@ -74,7 +76,7 @@ class Recent(Faculty):
                 "after": _own(view),
                 "failed": view["status"],
             }
-            last["result"] = prose.sentences(changed, view["meanings"], "agents", "you")
+            last["result"] = "; ".join(facts.listed(changed, "agents", view))
         return turns
 
 
@@ -94,7 +96,7 @@ def _own(view: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _short(value: Any) -> Any:
-    if isinstance(value, Rounded) and np.isfinite(value):
+    if isinstance(value, Figure) and np.isfinite(value):
         return json.loads(repr(value))
     return value if isinstance(value, str | int) else str(value)
 
@@ -105,8 +107,8 @@ def _line(past: Mapping[str, Any]) -> str:
         past["saw"] and f"You saw this: {past['saw']}",
         past["deeds"],
         past["failed"] and f"That failed: {past['failed']}.",
-        past["got"] and f"You got a payoff of {Rounded(past['got'])}.",
-        past["result"] and f"Afterwards: {past['result']}",
+        past["got"] and f"You got a payoff of {Figure(past['got'])}.",
+        past["result"] and facts.sentence(f"Afterwards you had this: {past['result']}"),
     ]
     return Said(" ".join(part for part in parts if part))
 
@@ -185,7 +187,7 @@ class Recall(Faculty):
                 lines[at] if self.episodes else prompt.wording.quote(lines[at]) for at in order
             ]
             memories = [*prompt.variables.get("memories", ()), *recalled]
-            prompt.add("memories", memories, partial(listed, prompt.wording.memories))
+            prompt.add("memories", memories, partial(bullets, prompt.wording.memories))
 
     def remember(self, turn: Thinking) -> None:
         experience, now = turn.experience, turn.obs.round
@@ -212,7 +214,3 @@ class Recall(Faculty):
         if isinstance(self.embedder, str) and self.embedder != SPELLING:
             return Model(self.embedder).embed(texts)
         return embed(self.embedder, texts)
-
-
-def listed(title: str, lines: list[Any]) -> str:
-    return "\n".join([title, *(f"- {line}" for line in lines)]) if lines else ""

@@ -8,9 +8,10 @@ import numpy as np
 
 from pomg.kernel.api import Array, Count, PositiveCount, Text
 from pomg.kernel.world.keys import texts
-from pomg.policies.llm.faculties.memory import Recall, listed
+from pomg.policies.llm.faculties.memory import Recall
 from pomg.policies.llm.faculty import Faculty, Thinking
 from pomg.policies.llm.questions import Answer, Question
+from pomg.policies.llm.wording import bullets
 
 TAKEAWAYS = 3  # that `reflect` keeps by itself
 
@@ -19,7 +20,7 @@ class Think(Faculty):
     """A private thought before each answer. No other agent sees it.
 
     Attributes:
-        words: Its greatest length. With 0, it is as short as the policy's other texts.
+        words: Its greatest length. With 0, it is 30.
         question: What the agent is asked; by default, the wording's phrase `think`.
     """
 
@@ -46,7 +47,7 @@ class Reflect(Faculty):
     """A takeaway, in `every` so many rounds. It goes to `recall`; without that, the last 3 stay.
 
     Attributes:
-        words: Its greatest length. With 0, it is as short as the policy's other texts.
+        words: Its greatest length. With 0, it is 30.
         question: What the agent is asked; by default, the wording's phrase `conclude`.
     """
 
@@ -64,7 +65,7 @@ class Reflect(Faculty):
             say = prompt.wording
             lines = [say.takeaway.format(say.quote(text)) for text in kept if text]
             memories = [*prompt.variables.get("memories", ()), *lines]
-            prompt.add("memories", memories, partial(listed, say.memories))
+            prompt.add("memories", memories, partial(bullets, say.memories))
 
     def deliberate(self, turn: Thinking) -> None:
         due = turn.experience.reflects(self.every)

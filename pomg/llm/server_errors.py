@@ -2,8 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 _OVERFLOW = re.compile(
@@ -11,13 +14,23 @@ _OVERFLOW = re.compile(
     r"|(?<!took )(?<!takes )(?<!taking )(?<!waited )too long",
     re.I,
 )
+# llama.cpp and LM Studio say the first when other requests have filled their shared cache.
+_BUSY = re.compile(r"context size has been exceeded|kv.cache|tokens per min", re.I)
+# A status of 500 or more blames the server, unless its words clearly blame the prompt.
+_SURE_OVERFLOW = re.compile(
+    r"exceed_context_size|maximum context length|(prompt|input) is too long", re.I
+)
+_NO_ROOM = re.compile(r"could not finish the message|output limit was reached", re.I)
+_WAIT = re.compile(r"(?:retry|try again) (?:in|after) ((?:[\d.]+ ?(?:ms|[hms])[a-z]* ?)+)", re.I)
+_SECONDS = {"ms": 0.001, "milli": 0.001, "s": 1, "m": 60, "h": 3600}
 _MODERATED = re.compile(
     r"content.{0,12}(filter|policy|risk)|moderat|flagged|usage polic|invalid_prompt|inappropriate"
     r"|prohibited",
     re.I,
 )
 _UNPAID = re.compile(
-    r"insufficient.(quota|credit|balance|funds)|credit balance|billing.hard.limit|out of credit",
+    r"insufficient.(quota|credit|balance|funds)|credit balance|billing.hard.limit|out of credit"
+    r"|specified .{0,15}usage limit|spend(ing)?.(cap|limit)",
     re.I,
 )
 _TOO_LARGE = re.compile(
@@ -39,21 +52,24 @@ _NAMED = {
 
 
 @dataclass(frozen=True)
-class Complaint:
+class ServerError:
     """An error, be it an HTTP status or one inside a reply. `said` is the server's own words."""
 
     status: int
     said: str
+    retry_after: float = 0.0  # the seconds that the headers or the details of the error ask for
 
     @classmethod
-    def of(cls, status: int, text: str) -> "Complaint":
+    def of(cls, status: int, text: str, headers: Mapping[str, str]) -> "ServerError":
         try:
-            return cls(status, _words(json.loads(text)) or text)
+            said = _words(json.loads(text)) or text
         except (ValueError, RecursionError):
-            return cls(status, " ".join(text.split()))
+            said = " ".join(text.split())
+        delay = re.search(r'"retryDelay": *"(\d+(?:\.\d+)?)s"', text)  # Gemini's
+        return cls(status, said, max(_retry_after(headers), float(delay[1]) if delay else 0))
 
     @classmethod
-    def inside(cls, body: Any) -> "Complaint | None":
+    def inside(cls, body: Any) -> "ServerError | None":
         """The error that a reply holds although its status is 200."""
         choice = (body.get("choices") or [{}])[0]
         error = body.get("error") or choice.get("error")
@@ -74,12 +90,30 @@ class Complaint:
 
     @property
     def passing(self) -> bool:
-        return self.status in (408, 409, 429) or self.status >= 500
+        """Whether it is the server's own trouble, so that the same request may succeed later."""
+        if self.unpaid or self.overflow:
+            return False
+        return self.status in (408, 409, 429) or self.status >= 500 or bool(_BUSY.search(self.said))
+
+    @property
+    def wait(self) -> float:
+        """The seconds that the server asks to wait; 0 if it names none."""
+        named = _WAIT.search(self.said)
+        parts = re.findall(r"(\d+(?:\.\d+)?) ?(ms|milli|[hms])", named[1].lower() if named else "")
+        return max(self.retry_after, sum(float(count) * _SECONDS[unit] for count, unit in parts))
 
     @property
     def overflow(self) -> bool:
-        slow = self.status in (408, 429, 504)  # "too many tokens per minute"
-        return self.status == 413 or (not slow and bool(_OVERFLOW.search(self.said)))
+        """Whether the prompt itself is too long."""
+        if self.status in (408, 409, 429) or _BUSY.search(self.said):
+            return False
+        words = _SURE_OVERFLOW if self.status >= 500 else _OVERFLOW
+        return self.status == 413 or bool(words.search(self.said))
+
+    @property
+    def out_of_tokens(self) -> bool:
+        """Whether the model spent the reply's tokens on reasoning, which OpenAI makes an error."""
+        return self.status == 400 and bool(_NO_ROOM.search(self.said))
 
     @property
     def moderated(self) -> bool:
@@ -100,7 +134,10 @@ class Complaint:
     @property
     def remedy(self) -> str:
         if self.unpaid:
-            return "Add credit to the account, and run again: every reply so far is stored."
+            return (
+                "The account is out of credit. Add credit or raise its spending cap, and run "
+                "again: every reply so far is stored."
+            )
         if self.status == 401 or re.search(r"api.?key", self.said, re.I):
             return "Put a valid key in POMG_API_KEY."
         if self.status == 403:
@@ -112,6 +149,17 @@ class Complaint:
                 "Check the model's name, that the address ends in /v1, and the key in POMG_API_KEY."
             )
         return "Change the setting that it objects to; extra_body is sent as it is."
+
+
+def _retry_after(headers: Mapping[str, str]) -> float:
+    """The header gives seconds or a date."""
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        return parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return 0.0
 
 
 def _words(error: Any) -> str:

@@ -1,0 +1,69 @@
+"""An agent's attributes in words, as prose, a list or a table."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pomg.agents.codebook import Entry
+from pomg.policies.llm import facts
+from pomg.policies.llm.quoting import cited, readable
+from pomg.policies.llm.wording import Wording
+
+Format = Literal["prose", "list", "table"]
+
+
+def described(
+    persona: Mapping[str, Any], codebook: Mapping[str, Entry], form: Format, say: Wording
+) -> str:
+    """The attributes that are not missing."""
+    known = _known(persona, codebook)
+    if form == "prose":
+        return " ".join(_sentence(entry, value, say) for entry, value in known)
+    rows = [(readable(entry.label), value) for entry, value in known]
+    if form == "list" or not rows:
+        return say.section(say.persona, [f"{label}: {value}" for label, value in rows])
+    cells = [(facts.capital(label), value) for label, value in rows]
+    table = [("Attribute", "Value"), ("---", "---"), *cells]
+    lines = [f"| {a.replace('|', '/')} | {b.replace('|', '/')} |" for a, b in table]
+    return "\n".join([say.persona.partition("{}")[0].rstrip(), *lines])
+
+
+def pairs(persona: Mapping[str, Any], codebook: Mapping[str, Entry]) -> dict[str, str]:
+    """Each attribute's value in words, by its label."""
+    return {readable(entry.label): value for entry, value in _known(persona, codebook)}
+
+
+def in_words(value: Any, entry: Entry) -> str:
+    """A code as its meaning. One between two that have a meaning is told with them."""
+    shown = facts.shown(value, entry.unit)
+    if not shown:
+        return ""
+    meaning = entry.meaning(getattr(value, "raw", value))
+    if meaning:
+        return readable(meaning)
+    ends = entry.around(value)
+    if not ends:
+        return shown
+    (low, lowest), (high, highest) = ends
+    return (
+        f"{shown}, on a scale from {low:g} ({readable(lowest)}) to {high:g} ({readable(highest)})"
+    )
+
+
+def _known(persona: Mapping[str, Any], codebook: Mapping[str, Entry]) -> list[tuple[Entry, str]]:
+    known = []
+    for name, value in persona.items():
+        entry = codebook.get(name) or Entry(name.replace("_", " "))
+        if words := in_words(value, entry):
+            known.append((entry, words))
+    return known
+
+
+def _sentence(entry: Entry, value: str, say: Wording) -> str:
+    if entry.sentence:
+        return entry.sentence.replace("{}", value)
+    if entry.verbatim:
+        return facts.sentence(say.entry.format(cited(entry.label), value))
+    may_be_plural = re.search(r"[^su]s\b", entry.label)
+    phrase = say.attributes if may_be_plural else say.attribute
+    return facts.sentence(phrase.format(say.term(entry.label), value))
