@@ -2,8 +2,8 @@
 
     python benchmarks/planted_truth.py [--studies 1000] [--only WORD]
 
-Each study has 9 designs and goes through `analyze`, as a user's table would. Studies that play on
-take longer, so there are fewer of those.
+Most studies have 9 designs and go through `analyze`, as a user's table would. Studies that add
+seeds take longer, so there are fewer of those.
 """
 
 import argparse
@@ -15,8 +15,17 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pomg.audit.stats.analysis import Analysis, analyze
-from pomg.audit.stats.sequential import MAX_SEEDS, looks_up_to, next_seeds
+from pomg.audit import Study as AuditStudy
+from pomg.audit.stats.analysis import analyze
+from pomg.audit.stats.result import Analysis
+from pomg.audit.stats.sequential import (
+    CHEAP_LOOK,
+    COSTLY_LOOK,
+    MAX_SEEDS,
+    MODEL_LOOK,
+    looks_up_to,
+    next_seeds,
+)
 
 DESIGNS = list(itertools.product(range(3), range(3)))
 K = len(DESIGNS)
@@ -70,7 +79,7 @@ RARE = cascade(0.05, 0.07)
 
 
 def shared_harm(rng: np.random.Generator, seeds: int) -> Study:
-    """The known miss: a harm in a tenth of the seeds, and in the same seeds in every design."""
+    """What 20 seeds miss: a harm in a tenth of the seeds, and in the same seeds in every design."""
     control = rng.normal(size=(K, seeds))
     harm = 5.0 * (rng.random(seeds) < 0.1)
     return control, control + rng.normal(0.5, 0.1, (K, seeds)) - harm, 0.0
@@ -146,9 +155,11 @@ def audit(
     return analyze(table, outcome="y", **settings | more)
 
 
-def play_on(control: np.ndarray, treated: np.ndarray, **more) -> tuple[Analysis, list[int]]:
+def play_on(
+    control: np.ndarray, treated: np.ndarray, first: int = CHEAP_LOOK, **more
+) -> tuple[Analysis, list[int]]:
     """As `seeds = "auto"` does: the last analysis, and the seeds of each design."""
-    looks = looks_up_to(control.shape[1])
+    looks = looks_up_to(control.shape[1], first)
     seeds = [looks[0]] * K
     while True:
         analysis = audit(control, treated, seeds=seeds, looks=len(looks), **more)
@@ -183,6 +194,50 @@ def false_with_auto(
     return {"false": np.mean([analysis.verdict != "inconclusive" for analysis in found])}
 
 
+# Losses with a mean of 2, which turn a gain of 1 into an effect of -1. Most seeds show the gain.
+LOSSES: dict[str, Callable[[np.random.Generator, int], np.ndarray]] = {
+    "a harm in 10%": lambda rng, n: (rng.random(n) < 0.1) * 2 / 0.1,
+    "a harm in 3%": lambda rng, n: (rng.random(n) < 0.03) * 2 / 0.03,
+    "a lognormal loss": lambda rng, n: 2 * rng.lognormal(-2, 2, n),
+}
+
+
+def is_false(analysis: Analysis) -> bool:
+    """Whether it has a verdict other than the true one: that the outcome is lowered everywhere."""
+    lowered = all(effect.status == "negative" for effect in analysis.effects)
+    return analysis.verdict != "inconclusive" and not lowered
+
+
+def rare_loss(name: str, first: int, studies: int, rng: np.random.Generator) -> dict[str, float]:
+    """The loss strikes the same seeds in every design, so that no design can warn another."""
+    false = 0
+    for _ in range(studies):
+        control = rng.normal(size=(K, MAX_SEEDS))
+        gain = rng.normal(1, 0.1, (K, MAX_SEEDS))
+        false += is_false(play_on(control, control + gain - LOSSES[name](rng, MAX_SEEDS), first)[0])
+    return {"false": false / studies}
+
+
+def lossy(seed: int, name: str = "", study: int = 0, treated: bool = False) -> float:
+    rng = np.random.default_rng([seed, study])
+    return rng.normal() + treated * (rng.normal(1, 0.1) - LOSSES[name](rng, 1)[0])
+
+
+def rare_loss_by_default(name: str, studies: int, rng: np.random.Generator) -> dict[str, float]:
+    """Whole audits of one design, which name no seeds and no margin."""
+    found = [
+        AuditStudy(lossy, name=name, study=int(study), treatment={"treated": True})
+        .run(workers=0, progress=False)
+        .analyses[0]
+        for study in rng.integers(2**31, size=studies)
+    ]
+    return {
+        "false": np.mean([is_false(analysis) for analysis in found]),
+        "right": np.mean([a.verdict == "holds" and not is_false(a) for a in found]),
+        "warned": np.mean([bool(analysis.warnings) for analysis in found]),
+    }
+
+
 def false_typical(studies: int, rng: np.random.Generator) -> dict[str, float]:
     """Eight medians of skewed differences exactly at minus the margin, and one far above."""
     false = covered = 0
@@ -196,7 +251,7 @@ def false_typical(studies: int, rng: np.random.Generator) -> dict[str, float]:
     return {"false": false / studies, "coverage": covered / studies}
 
 
-def known_miss(studies: int, rng: np.random.Generator) -> dict[str, float]:
+def miss_with_20_seeds(studies: int, rng: np.random.Generator) -> dict[str, float]:
     found = [audit(*shared_harm(rng, 20)[:2]) for _ in range(studies)]
     return {
         "coverage": np.mean([all(e.low <= 0 <= e.high for e in a.effects) for a in found]),
@@ -272,20 +327,24 @@ def main() -> None:
             result = measure(*first, rng=np.random.default_rng(zlib.crc32(name.encode())), **more)
             print(f"{name:46}", "  ".join(f"{k} {v:.3f}" for k, v in result.items()), flush=True)
 
+    show("default audit: a harm in 3%", rare_loss_by_default, "a harm in 3%", 2 * fifth)
+    for name in LOSSES:
+        for first in (MODEL_LOOK, COSTLY_LOOK, CHEAP_LOOK):
+            show(f"auto from {first}: {name}", rare_loss, name, first, 2 * fifth)
     for name in PLAIN:
         show(f"power: {name}", power, name, half)
-        show(f"power of auto: {name}", power_of_auto, name, fifth // 2)
+        show(f"power of auto: {name}", power_of_auto, name, 2 * fifth)
     for name, outcome in OUTCOMES.items():
         show(name, coverage, outcome, studies)
     for seeds in (20, 10):
         show(f"cascade, 0.05 to 0.07, {seeds} seeds", coverage, RARE, studies, seeds=seeds)
     show("cascade, 0.30 to 0.35, 160 seeds", coverage, cascade(0.3, 0.35), fifth, seeds=160)
     show("one design tenfold: lognormal", coverage, tenfold(lognormal), half)
-    show("a shared harm", known_miss, half)
+    show("a shared harm", miss_with_20_seeds, half)
     show("typical on the edge", false_typical, half)
     for name, outcome in list(OUTCOMES.items())[:3]:
         show(f"reverses: {name}", false_reverses, outcome, studies)
-        show(f"auto on the edge: {name}", false_with_auto, outcome, fifth)
+        show(f"auto on the edge: {name}", false_with_auto, outcome, 2 * fifth)
     for name, outcome in OUTCOMES.items():
         show(f"10 seeds: {name}", coverage, outcome, half, seeds=10)
         show(f"unpaired: {name}", coverage, outcome, half, paired=False)

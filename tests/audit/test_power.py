@@ -92,7 +92,9 @@ def test_only_undecided_designs_and_the_reference_play_on():
     rng = np.random.default_rng(0)
     effects = np.array([3, 3, 3, 3, 0.3, 3, 3, 3, 3])[:, None]
     control = rng.normal(size=(9, 640))
-    analysis, seeds = planted_truth.play_on(control, control + rng.normal(effects, 0.5, (9, 640)))
+    analysis, seeds = planted_truth.play_on(
+        control, control + rng.normal(effects, 0.5, (9, 640)), first=20
+    )
     assert seeds[0] == seeds[4] > 20
     assert set(seeds[1:4] + seeds[5:]) == {20}
     assert (analysis.verdict, analysis.complete) == ("holds", True)

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from unittest.mock import patch
 from xml.etree import ElementTree
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 
 from pomg.audit.report import Context, Report, Section, bands
 from pomg.audit.report.figures import two_modes
+from pomg.audit.stats.findings import Finding
 from pomg.io import read_table
 from tests.audit.tables import ablated, audited, planted
 from tests.browser import chromium
@@ -52,7 +54,7 @@ def test_every_figure_is_saved_as_svg_and_pdf(folder):
         assert (folder / "figures" / f"{name}.pdf").read_bytes().startswith(b"%PDF")
         assert ElementTree.parse(folder / "figures" / f"{name}.svg").findall(".//{*}script") == []
     texts = ElementTree.parse(folder / "figures" / "effects.svg").getroot().itertext()
-    assert SCRIPT in texts
+    assert {SCRIPT, "lowers by more than the margin"} <= set(texts)
 
 
 def test_tables_are_exact_and_hold_no_formula(folder, analysis):
@@ -133,3 +135,20 @@ def test_bands_are_percentiles_over_seeds():
     rounds = pd.DataFrame({"feed": "a", "round": [0] * 11 + [1], "y": [*range(11), 7]})
     found = bands(rounds, ["y"], ["feed"])
     assert found[["low", "middle", "high"]].to_numpy().tolist() == [[1, 5, 9], [7, 7, 7]]
+
+
+def test_several_verdicts_fit_a_phones_first_screen_and_backticks_become_code(browser, analysis):
+    told = analysis.with_findings([Finding("own", "advice", f"Give `{SCRIPT}` a `margin`.")])
+    brief = [("Designs", ["A line on the study."] * 60)]
+    with patch(
+        "pomg.audit.report.page._draw", side_effect=lambda b, *_: [("", "")] * len(b.figures)
+    ):
+        html = Report([told] * 6, Context(brief=brief)).html()
+    page = browser.new_page(viewport={"width": 360, "height": 640})
+    page.set_content(html)
+    lines = page.locator(".overview li")
+    assert (lines.count(), lines.last.bounding_box()["y"] < 400) == (6, True)
+    assert page.locator("#verdict-1 code").all_inner_texts() == [SCRIPT, "margin"]
+    assert "Mean y, by design" in page.inner_text("#verdict-1")
+    assert "`" not in page.inner_text("main")
+    page.close()

@@ -91,7 +91,7 @@ class Horizon:
             except PomgError:  # the outcome has no value there
                 break
             later = settling.Later(analysis, stretch * rounds[-1], not still, bool(moving - still))
-            if not still or settling.only_grows(read.analysis, analysis):
+            if not still or settling.piles_up(read.analysis, analysis, stretch):
                 break
         yield from settling.findings(read.analysis, designs, rounds, later)
 

@@ -48,12 +48,12 @@ def _changes(
     return [(a.status or "", _status(a, b, margin)) for a, b in zip(now, later, strict=True)]
 
 
-def only_grows(now: Analysis, later: Analysis) -> bool:
-    """Whether every effect keeps its status and none shrinks, as where a total piles up."""
-    pairs = list(zip(_judged(now), _judged(later), strict=True))
-    kept = all(a == b for a, b in _changes(_judged(now), _judged(later), now.margin or 0))
-    large = [(a.estimate or 0, b.estimate or 0) for a, b in pairs if a.status in _SIDES]
-    return kept and all(abs(b) >= abs(a) for a, b in large)
+def piles_up(now: Analysis, later: Analysis, stretch: int) -> bool:
+    """Whether every effect grows about as the rounds do, so that more of them show nothing new."""
+    return all(
+        a.status in _SIDES and (b.estimate or 0) / (a.estimate or 1) > 0.75 * stretch
+        for a, b in zip(_judged(now), _judged(later), strict=True)
+    )
 
 
 def findings(

@@ -1,0 +1,289 @@
+"""Studies that leave the seeds, the margin and the last round as they come."""
+
+import re
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+import pomg
+from pomg.audit import Study, analyze
+from pomg.audit.design.plan import Plan
+from pomg.audit.running.cost import Cost
+from pomg.cli import analyze as terminal
+from tests.audit.growth import Growth
+from tests.audit.tables import audited, planted
+
+TREATED = {"treatment": {"treated": True}}
+
+
+def audit(model, out=None, replay=False, **keys):
+    study = Study(model, **{"factors": {}, "controls": False} | keys)
+    return study.run(out, workers=0, progress=False, report=False, replay=replay)
+
+
+def codes(found):
+    return {finding.code: finding.severity for finding in found.findings}
+
+
+def harm(seed, treated=False):
+    """A gain of 1, and a loss of 66 in every 33rd seed: the effect is -1."""
+    luck = np.random.default_rng(seed).normal(size=2)
+    return luck[0] + treated * (1 + 0.1 * luck[1] - 66 * (seed % 33 == 32))
+
+
+def test_the_first_look_meets_a_rare_harm_that_20_seeds_miss():
+    few, default = (
+        audit(harm, margin=0.1, **TREATED, **k) for k in ({"seeds": 20}, {"max_seeds": 160})
+    )
+    assert (few.verdict, "up to 14% of runs could have gone unseen" in str(few)) == ("holds", True)
+    assert (default.verdict, default.effects[0].seeds) == ("inconclusive", 160)
+    assert "up to 1.9% of runs" in str(default)
+
+
+def busy(seed, calls=0):
+    return sum(abs(seed) for _ in range(calls))
+
+
+def outside(seed):
+    return subprocess.run([sys.executable, "-c", ""], check=True).returncode
+
+
+@pytest.mark.parametrize(
+    ("model", "keys", "seeds"),
+    [
+        (busy, {"calls": 1000}, 160),
+        (busy, {"factors": {"calls": [10, 10**9]}}, 60),
+        (outside, {}, 60),
+        (Growth, {}, 160),
+        (Growth, {"n": 2000, "rounds": 10**5}, 60),
+        ("opinion", {"n": 300, "rounds": 2, "exposure": "everyone"}, 60),
+        ("opinion", {"n": 5, "network": "complete", "policy": "llm"}, 20),
+    ],
+)
+def test_the_first_look_follows_the_counted_work(model, keys, seeds):
+    assert Cost.here(Plan(Study(model, **{"factors": {}} | keys))).first_look == seeds
+
+
+def test_an_earlier_folder_without_named_seeds_replays_its_20(tmp_path):
+    first = audit(harm, tmp_path, seeds=20, margin=0.1, **TREATED)
+    with closing(sqlite3.connect(tmp_path / "runs.sqlite")) as database:
+        assert not database.execute("SELECT * FROM notes WHERE name = 'first look'").fetchall()
+    again = audit(harm, tmp_path, replay=True, margin=0.1, **TREATED)
+    assert (again.digest, again.verdict, again.differing) == (first.digest, "holds", [])
+
+
+@pytest.mark.parametrize("shape", ["smooth", "two values"])
+@pytest.mark.parametrize("effects", [[1] * 6, [0] * 6, [1, 0, 1] * 2, [0.3] * 6, [1, -1, 1] * 2])
+def test_without_a_margin_the_unit_of_the_outcome_does_not_matter(effects, shape):
+    table = planted(effects)
+    if shape == "two values":
+        table["y"] = 1.0 * (table.y > table.y.median())
+    own = audited(table, margin="auto")
+    for times, plus in (-1, 1), (37, 0), (1e-3, -500):
+        other = audited(table.assign(y=times * table.y + plus), margin="auto")
+        assert (other.verdict, other.sensitivity) == (own.verdict, own.sensitivity)
+        assert other.margin == pytest.approx(abs(times) * own.margin)
+
+
+@pytest.mark.parametrize(
+    ("effects", "verdict"),
+    [([1] * 6, "holds"), ([0.05] * 6, "inconclusive"), ([1, 1, 0] * 2, "vanishes")],
+)
+def test_without_a_margin_only_an_absent_effect_vanishes(effects, verdict):
+    table = planted(effects, noise=0.001)
+    table["y"] += np.sin(table.seed)  # luck that the arms share
+    table.loc[table.scheduler == "shuffled", "y"] *= 50
+    assert audited(table, margin="auto").verdict == verdict
+
+
+def adoption(rng, treated=False, pace=1.0, steps=15, ceiling=0.6):
+    rate, top = (0.06, ceiling) if treated else (0.025, 0.8)
+    return top * (1 - np.exp(-rate * pace * rng.uniform(0.95, 1.05) * np.arange(steps + 1)))
+
+
+def late(rng, treated=False, pace=1.0, steps=15):
+    return treated * np.minimum(1, pace * rng.uniform(0.95, 1.05) * np.arange(steps + 1) / 10)
+
+
+def short(rng, treated=False, pace=1.0):
+    return late(rng, treated, pace)
+
+
+@pytest.mark.parametrize(
+    ("model", "keys", "verdict", "code", "words"),
+    [
+        (adoption, {}, "inconclusive", "flips-later", "is -0.198"),
+        (adoption, {"ceiling": 0.8}, "holds", "speed", "differ in speed only"),
+        (adoption, {"ceiling": 1.0}, "holds", "same-later", "difference of destination"),
+        (late, {"pace": 0.1, "margin": 0.5}, "inconclusive", "appears-later", "passes the margin"),
+        (late, {"factors": {"pace": [1, 0.2]}, "margin": 0.5}, "inconclusive", "speed", "speed"),
+        (
+            short,
+            {"factors": {"pace": [1, 0.2]}, "margin": 0.5},
+            "inconclusive",
+            "still-moving",
+            "slower",
+        ),
+        (short, {"pace": 0.2}, "holds", "still-moving", "longer runs may"),
+    ],
+)
+def test_an_outcome_that_still_moves_is_played_on(model, keys, verdict, code, words):
+    found = audit(model, **{"seeds": 20, "margin": 0.02} | TREATED | keys)
+    assert (found.verdict, code in codes(found), found.warnings) == (verdict, True, [])
+    assert "At round 15, value is still moving" in found.sentence
+    assert words in found.sentence
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{"steps": 300}, {"outcomes": {"value": {"window": [15, 15]}}}],
+    ids=["settled", "named"],
+)
+def test_a_settled_outcome_or_a_named_round_is_left_alone(keys):
+    found = audit(adoption, seeds=8, margin=0.02, **TREATED, **keys)
+    assert (found.verdict, "moving" in found.sentence) == ("holds", False)
+
+
+def test_a_cascade_that_is_only_slower_does_not_vanish():
+    keys = {"n": 40, "network": "watts-strogatz:k=4,p=0", "prior": "random:k=1", "threshold": 0.6}
+    keys |= {"factors": {"scheduler": ["synchronous", "shuffled"]}, "treatment": {"threshold": 0.2}}
+    found = audit("cascade", rounds=4, outcome="reach", margin=0.5, seeds=20, **keys)
+    assert [effect.status for effect in found.effects] == ["negligible", "positive"]
+    assert (found.verdict, codes(found)["speed"]) == ("inconclusive", "inconclusive")
+    assert "0.975: they differ in speed only" in found.sentence  # all but the first of 40
+    assert found.analyses[0].next_step.startswith("Run the study with 16 rounds")
+
+
+def test_a_population_that_explodes_is_not_played_on_without_limit():
+    def rabbits(seed, treated=False, steps=8):
+        herd, sizes = [0] * (1 + treated), []
+        for _ in range(steps):
+            herd = [abs(each) for each in herd * 3]
+            sizes.append(len(herd) + seed)
+        return sizes
+
+    assert codes(audit(rabbits, seeds=3, margin=1, **TREATED))["still-moving"] == "caveat"
+
+
+@pytest.mark.parametrize(
+    ("rates", "verdict"), [((0.1, 0.2), "inconclusive"), ((0.1, 4), "holds"), ((2, 4), "holds")]
+)
+def test_censored_times_decide_only_what_they_bound(rates, verdict):
+    outcomes = {"takeoff": {"measure": "wealth", "above": 6, "margin": 0.5}}
+    found = audit(Growth, rate=rates[0], treatment={"rate": rates[1]}, outcomes=outcomes, seeds=2)
+    assert (found.verdict, found.warnings) == (verdict, [])
+    assert ("Raise `rounds`" in found.analyses[0].next_step) == (verdict == "inconclusive")
+
+
+def collapse(seed, treated=False, every=3, always=False):
+    return (10 + treated + seed / 100) / bool(seed % every or not (treated or always))
+
+
+@pytest.mark.parametrize(
+    ("keys", "verdict"), [({}, "withheld"), ({"always": True}, "holds"), ({"every": 19}, "holds")]
+)
+def test_failures_that_differ_by_arm_withhold_the_verdict(keys, verdict):
+    found = audit(collapse, seeds=20, margin=0.5, **TREATED, **keys)
+    assert (found.verdict, "ZeroDivisionError" in str(found)) == (verdict, True)
+
+
+def test_a_study_in_which_every_run_crashes_is_withheld_and_reported(tmp_path):
+    found = Study(collapse, every=1, always=True, seeds=3, **TREATED).run(tmp_path, workers=0)
+    assert found.sentence.startswith("The verdict is withheld. All 6 runs failed.")
+    assert "ZeroDivisionError" in found.path.read_text("utf-8")
+
+
+def cascade_size(rng, treated=False, least=1):
+    return (least + int(rng.pareto(1))) * (0.5 if treated else 1)
+
+
+def test_a_heavy_tail_is_advised_a_log_scale_which_decides():
+    raw = audit(cascade_size, seeds=60, margin=0.5, **TREATED).analyses[0]
+    assert (raw.verdict, 'scale = "log"' in raw.next_step) == ("inconclusive", True)
+    outcomes = {"value": {"scale": "log", "margin": 0.1}}
+    logged = audit(cascade_size, seeds=60, outcomes=outcomes, **TREATED)
+    assert (logged.verdict, "lowers log value" in logged.sentence) == ("holds", True)
+    assert logged.effects[0].estimate == pytest.approx(np.log(0.5))
+    with pytest.raises(pomg.PomgError, match=r"is 0 in some run.*log1p"):
+        audit(cascade_size, least=0, seeds=5, outcomes=outcomes, **TREATED)
+    assert "heavy-tail" not in codes(audited(planted([0.3] * 6).assign(y=lambda t: t.y + 9)))
+
+
+def test_designs_with_identical_runs_count_as_one():
+    factors = {"pace": [1, 2], "idle": [0, 1]}
+    found = audit(
+        lambda rng, treated=False, pace=1, idle=0: pace * (treated + rng.normal()),
+        seeds=5, factors=factors, margin=0.1, **TREATED,
+    )  # fmt: skip
+    assert "in both designs. Designs with identical runs count as one" in found.sentence
+    assert (found.analyses[0].twins, len(found.effects)) == ((1, 3), 4)
+
+
+class Absorbed(Growth):
+    def transition(self, state, ids, actions, rng):
+        state["wealth"][ids] = np.minimum(state["wealth"][ids] + self.rate, 6)
+
+    def done(self, state):
+        return bool((state["wealth"] == 6).all())
+
+
+def asking(obs, rng):
+    return {"buy": 1}
+
+
+class Market(Growth):
+    """Everyone always asks to buy, and can afford it in every second or third round."""
+
+    every: int = 3
+    policy, actions = asking, {"buy": pomg.Choice("no", "yes")}
+
+    @pomg.each
+    def legal(self, world, me):
+        return {"buy": (True, world.round % self.every == 0)}
+
+
+class Mortal(Growth):
+    def settle(self, state, rng):
+        state.leave(state.everyone[:1])
+
+    def measure(self, state):
+        return {"wealth": state["wealth"].sum()}
+
+
+@pytest.mark.parametrize(
+    ("model", "treatment"), [(Absorbed, {"rate": 3}), (Market, {"every": 2}), (Mortal, {"rate": 3})]
+)
+def test_sound_studies_get_no_alarm(model, treatment):
+    found = audit(model, treatment=treatment, outcome="wealth", margin=0.5, seeds=3)
+    assert (found.verdict, found.warnings) == ("holds", [])
+
+
+def test_a_rule_that_is_always_refused_is_still_a_fault():
+    found = audit(Market, treatment={"every": 99}, outcome="wealth", margin=0.5, seeds=2)
+    assert "100% of decisions" in found.analyses[0].withheld
+
+
+def test_the_terminal_gives_one_headline_the_means_and_a_next_step(capsys):
+    # Effects of 0.35 and 0.25 part at the margin of 0.3, and differ from each other by less.
+    table = planted([0.35, 0.25, 0.35] * 2, noise=0.001)
+    analysis = audited(table)
+    terminal.show(analysis, details=True)
+    printed = capsys.readouterr().out
+    assert (analysis.verdict, analysis.sensitivity) == ("vanishes", "robust")
+    assert (printed.startswith("The effect vanishes"), "robust" in printed) == (True, False)
+    means = table.groupby(["scheduler", "feed", "arm"], sort=False).y.mean()
+    assert re.search(f"{means.iloc[0]:.3g} +{means.iloc[1]:.3g} ", printed)
+    assert "Next: Report the effect only for the designs that have it" in printed
+
+
+def test_a_table_can_be_analyzed_on_a_log_scale():
+    table = planted([1] * 6)
+    keys = {"outcome": "y", "factors": ["scheduler", "feed"], "treatment": "arm"}
+    grown = analyze(
+        table.assign(y=np.expm1(table.y)), **keys, control="control", margin=0.3, scale="log1p"
+    )
+    assert grown.effects[0].estimate == pytest.approx(audited(table).effects[0].estimate)
