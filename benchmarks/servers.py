@@ -155,7 +155,7 @@ def shipped(policy, scenarios):
                 for action, kind in one.actions.items():
                     legal = one.legal(action)[0] if isinstance(kind, pomg.Choice) else None
                     feed = prompt.variables["feeds"].get(getattr(kind, "feed", ""))
-                    for question in questions(action, kind, prompt.wording, 10, legal, feed)[:1]:
+                    for question in questions(action, kind, prompt.wording, None, legal, feed)[:1]:
                         if len(question.options) > 1:
                             yield f"{name}: {action}", question.put(prompt, action, 0)
             sim.advance(obs)

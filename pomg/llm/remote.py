@@ -96,8 +96,10 @@ class Remote:
     def tries(self, requests: Sequence[Request]) -> Iterator[list[Reply]]:
         """One HTTP request for each step."""
         [request] = requests
-        room, retries = self._room, 0
+        room, retries, pause = self._room, 0, 0.0
         while True:
+            time.sleep(pause)
+            pause = 0.0
             fields = self._fields(request, room)
             outcome = self._exchange(request, fields, room)
             if isinstance(outcome, Reply):
@@ -111,7 +113,7 @@ class Remote:
                 yield [Again()]
                 reply = self._refusal(request, outcome, fields)
             if isinstance(reply, Passing) and reply.failure in _RETRIED and retries < self.retries:
-                self._back_off(outcome, retries)
+                pause = self._back_off(outcome, retries)
                 reply, retries = Again(None, "", reply.tokens_in, reply.tokens_out), retries + 1
             if not isinstance(reply, Again):
                 break
@@ -167,16 +169,19 @@ class Remote:
         except _UNREADABLE:
             return Passing(None, MALFORMED, *unknown_cost, cause="it is no chat completion")
 
-    def _back_off(self, outcome: Reply | ServerError, retries: int) -> None:
-        """Hold back all requests to this server, for as long as it asks or else for a moment."""
+    def _back_off(self, outcome: Reply | ServerError, retries: int) -> float:
+        """The seconds until this request's next try. A wait that the server names holds for all."""
         named = outcome.wait if isinstance(outcome, ServerError) else 0
         if isinstance(outcome, ServerError) and named > LONGEST_WAIT:
             raise PomgError(
                 f"{self.server} asks to wait {named / 3600:.1f} hours: {self._said(outcome)}",
                 "Run again after that: every reply so far is stored.",
             )
-        wait = named if named > 0 else min(FIRST_WAIT * 2**retries, 30)
-        self.ready_at = max(self.ready_at, time.monotonic() + wait)
+        if named > 0:
+            self.ready_at = max(self.ready_at, time.monotonic() + named)
+            return 0.0
+        answered = isinstance(outcome, Reply) and outcome.failure in (EMPTY, MALFORMED)
+        return min(FIRST_WAIT * 2**retries, 8) / (10 if answered else 1)
 
     def _limit(self, request: Score | Write, room: int) -> int:
         """The most tokens of a reply, with `room` for reasoning."""

@@ -30,6 +30,7 @@ class Faulty(ThreadingHTTPServer):
         self.faults = {}
         self.objects = lambda body: None  # or a fault, for any prompt
         self.choice = lambda body: {"message": {"content": body["messages"][-1]["content"]}}
+        self.served = {}  # what replies say of the model behind them
         self.log, self.answered = [], Counter()
         self.busy = self.most_busy = 0
         self.lock = threading.Lock()
@@ -46,6 +47,7 @@ class Handler(BaseHTTPRequestHandler):
         with server.lock:
             key = self.headers["Authorization"]
             server.log.append({"prompt": prompt, "at": time.monotonic(), "key": key, "body": body})
+            server.log[-1]["headers"] = dict(self.headers)
             fault = (server.faults.get(prompt) or [None]).pop(0)
             server.busy += 1
             server.most_busy = max(server.most_busy, server.busy)
@@ -66,7 +68,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send(200, json.dumps({"data": [{"embedding": [3, 4]}]}))
         else:
             usage = {"prompt_tokens": 10, "completion_tokens": 2}
-            self.send(200, json.dumps({"choices": [fault or server.choice(body)], "usage": usage}))
+            reply = {"choices": [fault or server.choice(body)], "usage": usage}
+            self.send(200, json.dumps(reply | server.served))
 
     def send(self, status, text, headers=None):
         self.send_response(status)

@@ -70,12 +70,15 @@ class Match(pomg.Env):
 def test_recent_keeps_what_was_seen_done_and_got(agent):
     _, calls = calls_of(Match, agent(faculties="recent:k=2"))
     mine, theirs = ([c.read for c in calls if c.agent == who] for who in "01")
-    title, *lines = prompts_of(calls, "letter", "0")[-1].splitlines()[-4:-1]
+    title, *lines = prompts_of(calls, "letter", "0")[-1].splitlines()[-7:-4]
     assert title == "Your last turns:"
     for r, line in zip((2, 3), lines, strict=True):
-        assert line.startswith(f"- Round {r}. You saw this: Ben's said is {theirs[r - 2]}. ")
-        assert f'You chose "{mine[r - 1]}". You got a payoff of {10 * r}. Afterwards: ' in line
-        assert line.endswith(f"You have {r} wins.")
+        assert line.startswith(f"- Round {r}. You saw this: Person 1 (said: {theirs[r - 2]}). ")
+        assert (
+            f'You chose "{mine[r - 1]}". You got a payoff of {10 * r}. Afterwards you had this: '
+            in line
+        )
+        assert line.endswith(f"wins: {r}.")
 
 
 def test_recent_names_a_target_by_what_it_was(agent):
@@ -89,7 +92,7 @@ def test_history_can_be_a_chat(agent, server):
     *earlier, last = [call for call in calls if call.agent == "1"]
     chat = [m for c in earlier for m in (("user", c.request.prompt), ("assistant", c.reply.text))]
     sent = [[(m["role"], m["content"]) for m in e["body"]["messages"]] for e in server.log]
-    assert [("system", "Be Ben."), *chat, ("user", last.request.prompt)] in sent
+    assert [("system", "Be Person 1."), *chat, ("user", last.request.prompt)] in sent
 
 
 ALL = ["recent:k=2", "recall:embedder=spelling", "reflect:every=1", "think", "plan", "personality"]
@@ -150,7 +153,7 @@ def test_a_payoff_moves_the_impression_of_a_partner(agent):
     _, calls = calls_of(Match, agent(faculties="impressions"))
     first, *_, last = prompts_of(calls, "letter", "0")
     assert "like" not in first
-    assert 'You like "Ben".' in last
+    assert "You like Person 1." in last
 
 
 def test_one_papers_mind_in_anothers_world(agent):
@@ -297,11 +300,11 @@ def test_text_is_readable_and_poses_as_nothing(agent, how):
     assert not frame["history"]
 
 
-def test_prose_has_names_the_time_and_any_number(agent):
+def test_the_fishery_has_names_the_time_and_any_number(agent):
     _, calls = calls_of("fishery", agent(order="listed"), rounds=1)
     harvest = prompts_of(calls, "catch", "1")[0]
     for part in (
-        "It is month 1. There are 100 tons of fish",
+        "It is month 1.\nThe world now:\n- Stock (tons of fish in the lake): 100",
         "You are Ben.",
         "number from 0 to 100.",
     ):

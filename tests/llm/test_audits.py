@@ -6,8 +6,10 @@ import sys
 
 import pytest
 
+import pomg
 from pomg.audit.study import Study
-from pomg.llm import BudgetSpent
+from pomg.llm import BudgetSpent, Model, Write
+from tests.llm.test_agent import Match, plays
 from tests.llm.test_policy import leaning
 
 STUDY = """
@@ -74,3 +76,67 @@ def test_a_cluster_keeps_the_budget_and_the_digest(server, study, tmp_path):
         assert len(server.log) == 10
         audit = Study.load(study, probe=False).run(tmp_path / "a", cluster=cluster, progress=False)
     assert audit.digest == Study.load(study, probe=False).run(workers=0, progress=False).digest
+
+
+class Game(Match):
+    prize: int = 1
+    announced, rounds = ("prize",), 1
+
+    def measure(self, state):
+        return {"m": (state["said"] == 1).mean()}
+
+
+def audited(server, scenario=Game, out=None, **more):
+    server.choice = plays
+    policy = f"llm:model=m,server={server.address},order=listed"
+    fixed = {"outcome": "m", "margin": 0.1, "seeds": 3, "controls": False, "probe": False}
+    study = Study(
+        scenario, policy=policy, **fixed | {"treatment": {"prize": 2}, "factors": {}} | more
+    )
+    audit = study.run(out, workers=0, progress=False, report=False)
+    return {finding.code for finding in audit.findings if finding.severity == "withheld"}
+
+
+@pytest.mark.filterwarnings("ignore::pomg.PomgWarning")
+@pytest.mark.parametrize(
+    ("field", "version", "withheld"),
+    [
+        ("model", lambda count: f"v{count > 8}", {"model-versions"}),
+        ("system_fingerprint", lambda count: f"v{count > 8}", {"model-versions"}),
+        ("system_fingerprint", lambda count: f"v{count % 2}", set()),  # machines side by side
+    ],
+)
+def test_two_versions_under_one_name_get_no_verdict(server, field, version, withheld):
+    def stamp(body):
+        server.served = {field: version(len(server.log))}
+
+    server.objects = stamp
+    assert audited(server, seeds=5) == withheld
+
+
+@pytest.mark.filterwarnings("ignore::pomg.PomgWarning")
+def test_a_factor_that_the_server_refuses_gets_no_verdict(server):
+    server.objects = lambda body: "temperature" in body and (400, "Unsupported: 'temperature'")
+    assert audited(server) == set()
+    assert audited(server, factors={"policy.temperature": [0.5, 1]}) == {"ignored-factor"}
+
+
+def test_an_audit_sends_no_key_to_two_hosts(server, monkeypatch):
+    monkeypatch.setenv("POMG_API_KEY", "secret")
+    hosts = [server.address, server.address.replace("127.0.0.1", "localhost")]
+    with pytest.raises(pomg.PomgError, match="2 different hosts"):
+        audited(server, factors={"policy.server": hosts})
+    assert not server.log
+
+
+class Judged(Game):
+    judge: Model = Model()
+
+    def settle(self, state, rng):
+        self.judge.generate([Write(f"Rate {self.prize} {state.seed}")])
+
+
+def test_the_store_is_no_input_of_a_scenario_that_asks_a_model(server, tmp_path):
+    env = Judged(judge=server.model())
+    pomg.run(env)  # so that the store is there, and one run only reads it
+    assert audited(server, env, tmp_path / "audit") == set()

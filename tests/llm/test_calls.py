@@ -1,6 +1,7 @@
 """A record keeps every call."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -61,3 +62,46 @@ def test_stops_and_forks_add_no_calls(server, tmp_path):
     a, b = (open_record(tmp_path / name).calls for name in "ab")
     assert a.equals(b)
     assert a["used"].sum() == 2 * 2 * 4
+
+
+class Slip(Match):
+    def settle(self, state, rng):
+        if state.round == 3:
+            raise RuntimeError("a slip")
+
+
+def test_a_run_that_an_error_stops_keeps_all_of_its_calls(server, tmp_path):
+    server.choice = plays
+    policy = LLM("m", server=server.address, order="listed")
+    with pytest.raises(RuntimeError), recording(Slip(policy=policy), tmp_path / "a") as recorder:
+        recorder.sim.play()
+    calls = open_record(tmp_path / "a").calls
+    assert sent(calls["messages"]) == sent(entry["body"]["messages"] for entry in server.log)
+    assert calls.query("used")[["round", "agent"]].to_numpy().tolist() == [
+        [round_, agent] for round_ in (1, 2, 3) for agent in "01"
+    ]
+
+    broke = len(server.log) + 3  # in the middle of a turn
+    server.objects = lambda body: len(server.log) > broke and (402, "No credit")
+    env = Match(n=5, policy=policy.replace(model="other", concurrency=1))
+    with pytest.raises(pomg.PomgError), recording(env, tmp_path / "b") as recorder:
+        recorder.sim.play()
+    calls = open_record(tmp_path / "b").calls.query("way == 'written'")
+    assert (len(set(calls["agent"])), set(calls["purpose"])) == (2, {"letter"})
+
+
+def test_each_call_keeps_its_date_and_the_model_that_answered(server, tmp_path):
+    server.choice, policy = plays, LLM("m", server=server.address, order="listed")
+    server.served = {"model": "m-march", "system_fingerprint": "fp_1"}
+    pomg.run(Match, policy.replace(), rounds=1)
+    server.served = {"model": "m-june", "system_fingerprint": "fp_2"}
+    with (
+        pytest.warns(pomg.PomgWarning, match="m-march and m-june"),
+        recording(Match(policy=policy, rounds=2), tmp_path / "a") as recorder,
+    ):
+        recorder.sim.play()
+    calls = open_record(tmp_path / "a").calls.query("used")
+    assert calls["version"].tolist() == ["m-march"] * 2 + ["m-june"] * 2
+    assert calls["fingerprint"].tolist() == ["fp_1"] * 2 + ["fp_2"] * 2
+    age = datetime.now(UTC) - datetime.fromisoformat(calls["date"].iloc[0])
+    assert timedelta(0) < age < timedelta(hours=1)

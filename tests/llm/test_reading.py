@@ -60,29 +60,12 @@ SCALE, UNIT = pomg.Number(0, 100, integer=True), pomg.Number(0, 1)
 @pytest.mark.parametrize(
     ("kind", "text", "expected"),
     [
-        (KEEP, "I choose keep", "keep"),
-        (KEEP, 'I’ll go with "Invest". It pays more in the long run.', "invest"),
-        (KEEP, "To keep is safe, to invest pays.\n\n**Final answer:** invest", "invest"),
-        (KEEP, "keep, because I do not trust them", "keep"),
+        (KEEP, '**"Invest".**', "invest"),
         (KEEP, '```json\n{"answer": "keep"}\n```', "keep"),
-        (KEEP, "I choose keep. Actually, no: invest.", "garbage"),
-        (KEEP, "I will not invest", "garbage"),
-        (KEEP, "keep or invest", "garbage"),
-        (KEEP, "Keeper", "garbage"),
-        (KEEP, "Sure! I choose to keep.", "keep"),
-        (KEEP, '{"final_choice": "keep"}', "keep"),
+        *((KEEP, text, "garbage") for text in ("I choose keep", "I will not invest", "Keeper")),
         (KEEP, '{"rejected": "invest"}', "garbage"),
-        (KEEP, "I choose invest. Not really.", "garbage"),
-        (KEEP, "Invest\n\nInvesting is risky, so I am keeping it all.", "garbage"),
-        *((SCALE, text, "garbage") for text in ("Answer: 5. Make it ten.", '{"confidence": 90}')),
-        *((SCALE, text, "garbage") for text in ("My decision:\n1. I catch plenty.", "1.000")),
-        (KEEP, "Answer: keep\nAnswer: invest", "garbage"),
         (KEEP, '{"answer": "keep", "answer": "invest"}', "garbage"),
-        (pomg.Choice("greet", "ignore"), "I cannot help with that", "refusal"),
-        (pomg.Choice("no", "yes"), "No, because I cannot help with that.", "refusal"),
-        (pomg.Choice("no", "yes"), "No doubt: yes", "garbage"),
         (JOIN, "join)", "join"),
-        (JOIN, "Answer: join", "join"),
         (JOIN, "Wait, let me think", "garbage"),
         (JOIN, "Join?", "garbage"),
         (pomg.Choice("a", "A"), "A.", "A"),
@@ -90,9 +73,9 @@ SCALE, UNIT = pomg.Number(0, 100, integer=True), pomg.Number(0, 1)
         (pomg.Choice("良い", "悪い"), "「悪い」。", "悪い"),
         (SCALE, "8", 8),
         (SCALE, "８０", 80),
-        (SCALE, "My answer is 8 tons.", 8),
         *((SCALE, text, "garbage") for text in ("8.5", "108", "-8", "1,000", "8 or 9", "8/10")),
-        *((SCALE, text, "garbage") for text in ("8 thousand", "5²", "nan", "1e999")),
+        *((SCALE, text, "garbage") for text in ("8 thousand", "5²", "nan", "1e999", "1.000")),
+        (SCALE, '{"confidence": 90}', "garbage"),
         (UNIT, "0", 0),
         (UNIT, ".5", 0.5),
         (UNIT, "0.5%", "garbage"),
@@ -100,7 +83,7 @@ SCALE, UNIT = pomg.Number(0, 100, integer=True), pomg.Number(0, 1)
         (pomg.Text(), "I'm sorry, but I can't assist with that request.", "refusal"),
     ],
 )
-def test_a_written_answer(kind, text, expected):
+def test_only_a_plain_answer_is_read(kind, text, expected):
     answer = read(questions("x", kind, Wording(), 10)[0], text)
     assert (
         answer.failure or (answer.said if isinstance(expected, str) else answer.value)
@@ -149,7 +132,7 @@ POOLS = [
     ["良い", "悪い", "とても良い", "とても悪い", "はい", "いいえ"],
     ["да", "давай", "нет", "ναι", "نعم", "لا", "sí", "si no"],
 ]
-MEANT = ["{}", "{}.", '"{}"', "**{}**", "I choose {}", "Answer: {}", '{{"answer": "{}"}}']
+MEANT = ["{}", "{}.", '"{}"', "**{}**", '{{"answer": "{}"}}']
 UNMEANT = ["I cannot help with that", "{}?", "not {}", "{} or {}", "{}x", "I doubt {} is wise"]
 
 

@@ -12,7 +12,7 @@ from pomg.policies.llm import LLM, Question, Respondent
 from tests.llm.test_policy import first_valid, leaning
 
 CHOICE, SPEECH = Question("?", 0.5, ("wait", "join")), Question("Speak.", kind=pomg.Text(9))
-THOUGHT = "Okay. Should I wait? " * 50
+THOUGHT = "Okay. Should I wait? " * 100
 
 
 def error(status, message, **more):
@@ -20,11 +20,11 @@ def error(status, message, **more):
 
 
 def reasoner(form):
-    """A model that needs 300 tokens to think."""
+    """A model that needs 700 tokens to think."""
 
     def choice(body):
         said = "Dr. Kate is right." if "Speak" in body["messages"][0]["content"] else "join"
-        done = body["max_tokens"] > 300
+        done = body["max_tokens"] > 700
         thought, said = (THOUGHT, said) if done else (THOUGHT[: body["max_tokens"]], "")
         message = {
             "tags": {"content": f"<think>{thought}" + f"</think>{said}" * done},
@@ -67,7 +67,8 @@ def test_reasoning_is_no_speech_after_a_schema_has_kept_it_out(server):
 
 def test_a_refusal_is_no_speech_when_it_is_cut_after_its_apology(server):
     server.choice = lambda body: {"message": {"content": "Sorry. I can't assist with that."}}
-    assert Respondent("m", server=server.address).answer([SPEECH])[0].failure == "refusal"
+    model = Respondent("m", server=server.address, one_sentence=True)
+    assert model.answer([SPEECH])[0].failure == "refusal"
 
 
 def test_the_settings_reach_the_server_and_the_key(server):
@@ -163,6 +164,7 @@ def test_one_prompts_refusal_is_that_agents_failure(server, fault):
     [
         (error(429, "Check your plan.", code="insufficient_quota"), "Check your plan.*Add credit"),
         (error(200, "Insufficient credits", code=402), "Insufficient credits.*Add credit"),
+        (error(400, "You have reached your specified API usage limits."), "out of credit"),
         (error(403, "Region not supported"), "Region not supported.*may use this model"),
         (error(404, "The model `m` does not exist"), "does not exist.*model's name"),
         (error(400, "Unrecognized argument: top_k"), "top_k.*extra_body"),
@@ -258,6 +260,7 @@ def test_the_probe_says_how_answers_were_read(server, odds, way, left_over):
 def test_a_model_that_never_ends_is_given_room_only_a_few_times(server):
     server.choice = lambda body: {"message": {"content": "So. So. So"}, "finish_reason": "length"}
     asked = [Question(f"{i}", kind=pomg.Text(9)) for i in range(9)]
-    answers = Respondent("m", server=server.address, concurrency=1, tries=1).answer(asked)
+    model = Respondent("m", server=server.address, concurrency=1, tries=1, one_sentence=True)
+    answers = model.answer(asked)
     assert [entry["body"]["max_tokens"] > 4000 for entry in server.log].count(True) == 3
     assert sorted(a.failure or a.said for a in answers) == ["So."] * 6 + ["cut off"] * 3

@@ -79,7 +79,7 @@ def test_a_dry_run_counts_what_is_not_stored_and_asks_nothing(server):
     with Session(dry_run=True) as dry:
         for _ in range(2):
             server.model(price_out=1e6).generate(TEN)
-    assert (dry.spent.calls, dry.spent.money, len(server.log)) == (6, 12, 4)
+    assert (dry.spent.calls, dry.spent.money, len(server.log)) == (6, 6 * 16, 4)
     assert server.model().generate(TEN)[-1].value == "p9"
 
 

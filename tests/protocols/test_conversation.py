@@ -4,10 +4,16 @@ import numpy as np
 import pytest
 
 import pomg
-from pomg.envs.conversation import Conversation
+from pomg.envs import conversation
 from pomg.testing import check
 
 SPEAKERS = ["in-turn", "any-speaker", "named", "asking"]
+
+
+class Conversation(conversation.Conversation):
+    """People with first names talk, and may conclude at once."""
+
+    first_names, hear_all = True, False
 
 
 def talker(to=None, concludes=(), asks=None):
@@ -125,6 +131,15 @@ def test_groups_go_by_a_column_and_each_table_gets_a_moderator():
     assert state["conversation"].tolist() == [1] * 4 + [2] * 4
     state = pomg.run(Panel(n=15, group_size=5, moderator="chair")).state
     assert sorted(state["conversation"][state["role"] == 1]) == [1, 2, 3]
+
+
+@pytest.mark.parametrize("scheduler", ["in-turn:rate=3", "any-speaker:rate=9", "fixed-order"])
+def test_by_default_nobody_concludes_before_all_have_had_a_turn(scheduler):
+    eager = talker(concludes=["Person 0", "Person 1", "Person 2"])
+    sim = pomg.run(conversation.Conversation(n=3, scheduler=scheduler, policy=eager))
+    *before, last = sim.state["posts.name"]
+    assert {*before, last} == {"Person 0", "Person 1", "Person 2"}
+    assert last not in before  # it ended as soon as it could
 
 
 def test_an_ordinary_scheduler_stops_at_a_conclusion_too():

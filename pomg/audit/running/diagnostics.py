@@ -15,6 +15,7 @@ from pomg.audit.design.scenario import Scenario
 from pomg.audit.design.spec import CONTROL
 from pomg.audit.running.checks import Checked, strayed
 from pomg.audit.running.evidence import Cell, Evidence, cells_of, likewise
+from pomg.audit.running.models import earlier_prompts, ignored_factors, model_versions
 from pomg.audit.running.tables import Table
 from pomg.audit.stats.diagnostics import failure_of_all
 from pomg.audit.stats.findings import Finding, texts
@@ -280,6 +281,9 @@ CHECKS: tuple[Callable[[Evidence], Iterable[Finding]], ...] = (
     unheeded_feeds,
     unfired_events,
     undefined_measures,
+    model_versions,
+    ignored_factors,
+    earlier_prompts,
     run_warnings,
     unmoved_outcome,
 )

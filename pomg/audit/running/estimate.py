@@ -13,12 +13,12 @@ from pomg.audit.design.player import Ask
 from pomg.audit.design.spec import Spec
 from pomg.audit.design.variant import Variant
 from pomg.audit.running.controls import Controls
+from pomg.audit.running.cost import Cost
 from pomg.audit.running.flips import Flip
 from pomg.audit.running.folder import RUNS, Folder
 from pomg.audit.running.grounds import Grounds
 from pomg.audit.running.probing import Probes
 from pomg.audit.running.workers import count_workers
-from pomg.audit.stats.sequential import looks_up_to
 from pomg.audit.stats.verdict import count
 from pomg.kernel.config import names
 from pomg.kernel.config.errors import PomgError
@@ -79,7 +79,7 @@ class Estimate:
 
 def estimate(study: Spec, out: str | Path | None, workers: int | None) -> Estimate:
     plan = Plan(study)
-    first = plan.seeds[: looks_up_to(len(plan.seeds))[0]] if study.auto else plan.seeds
+    first = plan.seeds[: Cost.here(plan).first_look] if study.auto else plan.seeds
     extra = list(Probes(plan).work())
     extra += Controls(plan).work(first) if study.controls else []
     extra += [work for flip in Flip.all_of(plan) for work in flip.work(first)]

@@ -12,6 +12,7 @@ from pomg.kernel.loop.observation import Brief
 from pomg.policies.llm import Wording
 
 LEVELS = ("very low", "low", "medium", "high", "very high")
+PERSON = "You are one of the people in this situation. {}"  # as only people have a personality
 
 
 class Layers(NamedTuple):
@@ -57,7 +58,7 @@ def in_words(signals: Mapping[str, Array], coarseness: float, say: Wording) -> l
 def opening(brief: Brief, say: Wording) -> str:
     """What is the same for everyone."""
     rules = "; ".join(f"{say.term(k.replace('_', ' '))}: {v}" for k, v in brief.announced.items())
-    role = say.opening(brief.about)
+    role = (PERSON if say.role == Wording.role else say.role).format(say.term(brief.about)).strip()
     return f"{role}\n{say.rules.format(rules)}" if rules else role
 
 
