@@ -105,12 +105,14 @@ class Remote:
             if isinstance(outcome, Reply):
                 reply = outcome
                 room = max(room, self._room) if isinstance(reply, Again) else room
-            elif outcome.overflow and getattr(request, "slack", 0):
-                reply, request = Again(), replace(request, slack=0)  # type: ignore[call-arg]
+            elif outcome.overflow and isinstance(request, Write) and request.slack:
+                reply, request = Again(), replace(request, slack=0)
             elif (other_room := self._room_after(outcome, fields, room)) != room:
                 reply, room = Again(), other_room
-            elif not (reply := self._judge(request, outcome, fields)):  # type: ignore[assignment]
-                yield [Again()]
+            elif judged := self._judge(request, outcome, fields):
+                reply = judged
+            else:
+                yield [Again()]  # so that the budget covers the harmless request too
                 reply = self._refusal(request, outcome, fields)
             if isinstance(reply, Passing) and reply.failure in _RETRIED and retries < self.retries:
                 pause = self._back_off(outcome, retries)

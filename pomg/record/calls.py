@@ -140,7 +140,7 @@ def unfinished(rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
 def from_notes(notes: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """The calls of a record of the first release, which kept only each turn's first prompt."""
     for note in notes:
-        chat = [{"role": "user", "content": note.get("prompt")}]
+        chat = [{"role": "user", "content": note.get("prompt") or ""}]
         for entry in noted(note):
             failure = entry.get("failure", "")
             row = {

@@ -119,10 +119,7 @@ class Reader:
                 code, values = self._find(name), {k: self(item) for k, item in rest.items()}
                 if not isinstance(code, type):
                     return partial(code, **values)
-                # A setting that the record predates gets the value that then held.
-                values = (
-                    getattr(code, "former", {}) | values if issubclass(code, Component) else values
-                )
+                values = _former(code) | values
                 return code(**(values if issubclass(code, Component) else checked(code, values)))
             case {"$code": name}:
                 return self._find(name)
@@ -169,6 +166,12 @@ class Reader:
         if name not in _UNNAMED:
             raise _not_here(label)
         return _UNNAMED[name]
+
+
+def _former(code: type) -> dict[str, Any]:
+    """What held before pomg's components had these settings, for a record that lacks them."""
+    ours = (base for base in code.__mro__ if base.__module__.startswith("pomg."))
+    return {name: value for base in ours for name, value in vars(base).get("former", {}).items()}
 
 
 def _of_pomg(module: str, attribute: str) -> Any:

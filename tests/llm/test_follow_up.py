@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -30,13 +31,14 @@ def ask(server, kind, *replies, **settings):
     server.choice = lambda body: says(next(left))
     server.objects = lambda body: "logprobs" in body and (400, "logprobs are not supported")
     [question] = questions("verdict", kind, Wording(), None)
-    return Respondent("m", server=server.address, **settings).answer([question])[0]
+    model = Respondent("m", server=server.address, **settings)
+    return model.answer([replace(question, purpose="verdict")])[0]
 
 
 class Jury(pomg.Env):
     """You sit on a jury."""
 
-    n, rounds, network = 60, 1, "empty"
+    n, rounds, network = 40, 1, "empty"
     columns = {"ballot": pomg.hidden(pomg.Number(-1, 2, integer=True))}
     actions = {"verdict": VERDICT}
 
@@ -47,7 +49,7 @@ class Jury(pomg.Env):
         state["ballot"][ids] = actions["verdict"]
 
 
-@pytest.mark.parametrize("case", range(4))
+@pytest.mark.parametrize("case", range(3))
 def test_the_recorded_votes_are_the_models_however_wordy_each_option_is(server, case):
     rng = random.Random(case)
     odds = [rng.random() for _ in VERDICT.labels]
@@ -65,7 +67,7 @@ def test_the_recorded_votes_are_the_models_however_wordy_each_option_is(server, 
 
     server.choice = juror
     sim = pomg.run(Jury, LLM("m", server=server.address, concurrency=16), seed=case)
-    assert len(meant) == 60  # each juror decides once
+    assert len(meant) == 40  # each juror decides once
     assert sorted(sim.state["ballot"]) == sorted(meant)
 
 

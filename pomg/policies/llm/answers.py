@@ -242,10 +242,15 @@ class Respondent(Model):
             return question, request
         # The first request in its plain form, and without sampling.
         plain = self._write(replace(question, situation=None, parse=None))
-        changes = {"prompt": follow_up.written(question, self._order(question)), "temperature": 0}
-        if self.server and not question.parts:
-            changes["schema"] = follow_up.schema(question)
-        return question, replace(plain, **changes, **follow_up.chat_after(last))
+        single = self.server and not question.parts
+        request = replace(
+            plain,
+            prompt=follow_up.written(question, self._order(question)),
+            temperature=0,
+            schema=follow_up.schema(question) if single else plain.schema,
+            **follow_up.chat_after(last),
+        )
+        return question, request
 
     # Reading
 

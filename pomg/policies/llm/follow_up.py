@@ -54,7 +54,7 @@ def chat_after(call: Call) -> dict:
 def prompt(question: Question) -> str:
     say = question.wording
     if question.speech:
-        words = question.kind.words
+        words = getattr(question.kind, "words", None)
         return say.shorten.format(words) if words else say.finish
     if question.parts:
         return "\n".join([say.restate, say.together, question.keys(lambda part: part.options)])

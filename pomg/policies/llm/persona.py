@@ -1,15 +1,63 @@
 """An agent's attributes in words, as prose, a list or a table."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pomg.agents.codebook import Entry
+from pomg.agents.codebook import Entry, labels_of, merged, read_codebook
+from pomg.kernel.api import PomgError, PomgWarning, State, Text
+from pomg.kernel.config.component import parts
 from pomg.policies.llm import facts
 from pomg.policies.llm.quoting import cited, readable
 from pomg.policies.llm.wording import Wording
 
 Format = Literal["prose", "list", "table"]
+
+
+def codebook_in(state: State, own: Mapping[str, Entry]) -> dict[str, Entry]:
+    """The best that is known of each attribute in the persona, `own` being the policy's."""
+    headings = {name: Entry(name, verbatim=True) for name in _straight_from_files(state)}
+    return headings | _explained(state, own)
+
+
+def check(state: State, own: Mapping[str, Entry], warn: bool) -> None:
+    """Refuse a codebook that fits no attribute, and `warn` of numbers that nothing explains."""
+    if own and not own.keys() & set(state.env.persona):
+        raise PomgError(
+            f"The codebook describes {', '.join(own)}, and none is in the persona.",
+            f"Use the names in `persona`: {', '.join(state.env.persona) or 'none'}.",
+        )
+    explained = _explained(state, own)
+    bare = [name for name in _straight_from_files(state) if name not in explained]
+    if bare and warn:
+        warnings.warn(
+            f"The persona has {', '.join(bare)} as the file holds them, which may be codes. "
+            "Give the policy a `codebook` that says what they mean.",
+            PomgWarning,
+            stacklevel=2,
+        )
+
+
+def _explained(state: State, own: Mapping[str, Entry]) -> dict[str, Entry]:
+    """The labels of the population's files, then the scenario's codebook, then the policy's."""
+    if not state.env.persona:
+        return {}
+    hinted = read_codebook(state.env.hints.get("codebook", {}))
+    return merged(labels_of(state.env.population), hinted, own)
+
+
+def _straight_from_files(state: State) -> list[str]:
+    """The persona's numbers that come from a file, under the file's own names."""
+    numbers = [name for name in state.env.persona if not isinstance(state.columns[name].kind, Text)]
+    files = [part for part in parts(state.env.population) if getattr(part, "files", ())]
+    renamed = {
+        name
+        for part in files
+        for name, source in (getattr(part, "columns", None) or {}).items()
+        if name != source
+    }
+    return [name for name in numbers if files and name not in renamed]
 
 
 def described(

@@ -13,7 +13,7 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import PlainValidator
 
-from pomg.agents.codebook import Entry, labels_of, merged, read_codebook
+from pomg.agents.codebook import Entry, read_codebook
 from pomg.kernel.api import (
     Array,
     Brief,
@@ -150,30 +150,7 @@ class LLM(Respondent):
             getattr(faculty, "check", lambda state: None)(state)
         models = (part for part in parts(settings(state.env)) if isinstance(part, Model))
         refuse_shared_key(model.server for model in models)
-        self._check_persona(state)
-
-    def _check_persona(self, state: State) -> None:
-        known = self._codebook_in(state)
-        if self._codebook and not self._codebook.keys() & set(state.env.persona):
-            raise PomgError(
-                f"The codebook describes {', '.join(self._codebook)}, and none is in the persona.",
-                f"Use the names in `persona`: {', '.join(state.env.persona) or 'none'}.",
-            )
-        coded = [name for name in _raw_columns(state) if name not in known]
-        if coded and not self.template:
-            warnings.warn(
-                f"The persona has {', '.join(coded)} as the file holds them, which may be codes. "
-                "Give the policy a `codebook` that says what they mean.",
-                PomgWarning,
-                stacklevel=2,
-            )
-
-    def _codebook_in(self, state: State) -> dict[str, Entry]:
-        """The labels of the population's files, then the scenario's codebook, then the policy's."""
-        if not state.env.persona:
-            return {}
-        hinted = read_codebook(state.env.hints.get("codebook", {}))
-        return merged(labels_of(state.env.population), hinted, self._codebook)
+        persona.check(state, self._codebook, warn=not self.template)
 
     # The kernel's side
 
@@ -332,9 +309,8 @@ class LLM(Respondent):
         say = replace(say, readable=built_in or exact or (say.names and bool(self.template)))
         # An agent that remembers must be able to tell who was who, and when.
         names = say.names or (built_in and bool(self._faculties))
-        state = Turn.of(obs).live()
-        raw = {name: Entry(name, verbatim=True) for name in _raw_columns(state)}
-        told = {"codebook": raw | self._codebook_in(state), "persona_format": self.persona_format}
+        codebook = persona.codebook_in(Turn.of(obs).live(), self._codebook)
+        told = {"codebook": codebook, "persona_format": self.persona_format}
         prompts = []
         for i, (view, agent) in enumerate(zip(views(obs, names), obs["id"], strict=True)):
             view |= told
@@ -390,17 +366,6 @@ class LLM(Respondent):
     @cached_property
     def _sources(self) -> dict[str, str]:
         return {action: _read(file) for action, file in _by_action(self.template).items()}
-
-
-def _raw_columns(state: State) -> list[str]:
-    """The persona's numbers that come from a file under the file's own names."""
-    sources = parts(state.env.population) if state.env.persona else ()
-    files = [part for part in sources if getattr(part, "files", ())]
-    renamed = {
-        k for part in files for k, v in (getattr(part, "columns", None) or {}).items() if k != v
-    }
-    numbers = (name for name in state.env.persona if not isinstance(state.columns[name].kind, Text))
-    return [name for name in numbers if files and name not in renamed]
 
 
 def _by_action(setting: Any) -> dict[str, Any]:

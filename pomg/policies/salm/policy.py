@@ -5,7 +5,7 @@ from typing import Any
 
 from pomg.kernel.api import Brief, Mind, Observation, PerSource, Rng, State, Target, Turn
 from pomg.policies.llm import LLM, Faculty, Prompt, Thinking
-from pomg.policies.llm.persona import pairs
+from pomg.policies.llm.persona import codebook_in, pairs
 from pomg.policies.llm.view import views
 from pomg.policies.llm.wording import wording_of
 from pomg.policies.personality import Psyche, Situation
@@ -68,7 +68,7 @@ class Salm(Character, LLM):
         traits = self.traits.among(persona).values()
         told = [name for name in persona if name not in traits]
         own = [view["persona"] for view in views(obs)] if told else [{}] * len(obs)
-        codebook = self._codebook_in(Turn.of(obs).live())
+        codebook = codebook_in(Turn.of(obs).live(), self._codebook)
         prompts, ids = [], obs["id"]
         for i, (personality, context) in enumerate(self.layers(obs.brief, situation)):
             if known := pairs({name: own[i][name] for name in told}, codebook):
