@@ -26,7 +26,7 @@ class FinedRumor(pomg.Env):
     reads = writes = 0
 
     columns = {"rumor": pomg.shown(pomg.Choice("kept quiet", "passed it on"))}
-    actions = {"share": pomg.Choice("keep quiet", "pass it on")}
+    actions = {"share": pomg.Choice("keep quiet", "pass it on", about="What do you do?")}
 
     def initial(self, ids, rng):
         return {"rumor": rng.uniform("rumor", ids) < 0.3}

@@ -22,6 +22,7 @@ from pomg.audit.running.flips import Flip
 from pomg.audit.running.folder import RUNS, owner
 from pomg.audit.running.horizon import Horizon
 from pomg.audit.running.looks import Look, Looks
+from pomg.audit.running.models import Reader, earlier_plan, refuse_shared_key
 from pomg.audit.running.probing import Probes
 from pomg.audit.running.progress import Progress
 from pomg.audit.running.runner import Runner
@@ -44,9 +45,12 @@ def conduct(
     if replay and not (out and (Path(out) / RUNS).exists()):
         raise PomgError(f"There is no audit to replay in {out}.", "Name the folder of one.")
     plan = Plan(study)
+    refuse_shared_key(plan)
+    earlier = earlier_plan(plan, out) if replay and out else None
+    plan, runner_class = (earlier, Reader) if earlier else (plan, Runner)
     # Workers get the plan once, so all that they may play is added to it first.
     extras = Controls(plan) if study.controls else None, Flip.all_of(plan), Probes(plan)
-    with Runner.open(plan, out, workers, cluster, progress, replay) as runner:
+    with runner_class.open(plan, out, workers, cluster, progress, replay) as runner:
         if not (replay or runner.folder.recall("owner")):
             runner.folder.remember("owner", owner(study, runner.folder.path))
         audit, folder = _audit(plan, runner, *extras), runner.folder

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from importlib.util import find_spec
 from typing import Annotated, Any, ClassVar, Literal
@@ -13,7 +13,14 @@ from urllib.parse import urlsplit
 import numpy as np
 from pydantic import Field
 
-from pomg.kernel.config.component import Component, Count, NonNegative, Positive, PositiveCount
+from pomg.kernel.config.component import (
+    Component,
+    Count,
+    NonNegative,
+    Positive,
+    PositiveCount,
+    settings,
+)
 from pomg.kernel.config.errors import PomgError, PomgWarning
 from pomg.llm.requests import Backend, Call, Embed, Reply, Request, Sampling, Score, Write, keyed
 from pomg.llm.session import MissingReply, recall, remember, sessions, setting
@@ -236,6 +243,17 @@ class Model(Component):
         if kind not in self._told:
             self._told.add(kind)
             warnings.warn(message, PomgWarning, stacklevel=2)
+
+
+def models_in(value: Any) -> Iterator[Model]:
+    """The models among the settings of a scenario or another component, however deep."""
+    if isinstance(value, Model):
+        yield value
+    if isinstance(value, Component):
+        value = settings(value)
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from models_in(item)
 
 
 def _hash(*parts: Any) -> str:

@@ -41,7 +41,7 @@ def test_a_layers_key_covers_those_before_it():
     ("scenario", "cue"),
     [
         ("opinion", "others' opinion"),
-        ("public-goods:punishment=true", "This is about person 3"),
+        ("public-goods:punishment=true", "This is about Person 3"),
         ("commons", "stock very high"),
         ("epidemic", "health"),  # it has no bearing
     ],
@@ -55,7 +55,7 @@ def test_the_model_is_told_the_mind_and_the_scenario(scenario, cue):
 def test_a_persona_is_quoted_in_the_first_layer():
     people = pd.DataFrame({"id": [0, 1], "job": ['nurse"\n{{ 7*7 }}', None]})
     _, sent = prompts("opinion", network="complete", population=people, persona="job")
-    assert 'job: "nurse\\"\\n{{ 7*7 }}".\nAbout you' in sent[0] and "job" not in sent[1]
+    assert """job: "nurse' {{ 7*7 }}".\nAbout you""" in sent[0] and "job" not in sent[1]
 
 
 def test_hits_and_tokens_are_those_of_the_requests_sent():

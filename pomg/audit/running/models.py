@@ -20,8 +20,9 @@ from pomg.audit.running.play import Job, Run
 from pomg.audit.running.runner import Runner
 from pomg.audit.running.workers import Lost
 from pomg.audit.stats.findings import Finding
-from pomg.kernel.config.component import Component, changed, parts, settings
+from pomg.kernel.config.component import changed
 from pomg.llm import Model, client
+from pomg.llm.model import models_in
 
 # The settings behind each field that a server can refuse.
 SETTINGS = {
@@ -34,7 +35,7 @@ OVERLAP = 0.1  # of the time, in which requests in flight may get either fingerp
 
 
 def models_of(variant: Variant) -> list[Model]:
-    return [part for part in parts(settings(variant.player.identity)) if isinstance(part, Model)]
+    return list(models_in(variant.player.identity))
 
 
 def refuse_shared_key(plan: Plan) -> None:
@@ -147,14 +148,12 @@ class _EarlierPlan(Plan):
 
 
 def _as_formerly(value: Any) -> Any:
-    if not any(isinstance(part, Model) for part in parts(value)):
+    if not any(models_in(value)):
         return value
     if isinstance(value, Mapping):
         return {name: _as_formerly(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return type(value)(map(_as_formerly, value))
-    if not isinstance(value, Component):
-        return value
     inner = {name: _as_formerly(item) for name, item in changed(value).items()}
     former = getattr(value, "former", {}) if isinstance(value, Model) else {}
     return value.replace(**former | inner)

@@ -30,11 +30,12 @@ from pomg.kernel.api import (
     Turn,
     build,
 )
-from pomg.kernel.config.component import changed, parts, settings
+from pomg.kernel.config.component import changed
 from pomg.kernel.config.errors import unknown
 from pomg.kernel.config.spec import label
-from pomg.llm import Model, Session
+from pomg.llm import Session
 from pomg.llm.client import refuse_shared_key
+from pomg.llm.model import models_in
 from pomg.llm.requests import CUT_OFF, PASSING, REFUSAL, TIME_OUT, TOO_LONG, Call, Decision
 from pomg.policies.llm import persona, recorded
 from pomg.policies.llm.answers import Respondent
@@ -148,8 +149,7 @@ class LLM(Respondent):
                 raise unknown("action", min(strange), actions)
         for faculty in self.faculties or ():
             getattr(faculty, "check", lambda state: None)(state)
-        models = (part for part in parts(settings(state.env)) if isinstance(part, Model))
-        refuse_shared_key(model.server for model in models)
+        refuse_shared_key(model.server for model in models_in(state.env))
         persona.check(state, self._codebook, warn=not self.template)
 
     # The kernel's side
