@@ -26,7 +26,7 @@ class FinedRumor(pomg.Env):
     reads = writes = 0
 
     columns = {"rumor": pomg.shown(pomg.Choice("kept quiet", "passed it on"))}
-    actions = {"share": pomg.Choice("keep quiet", "pass it on", about="What do you do?")}
+    actions = {"share": pomg.Choice("keep quiet", "pass it on")}
 
     def initial(self, ids, rng):
         return {"rumor": rng.uniform("rumor", ids) < 0.3}

@@ -1,6 +1,7 @@
 """What a survey's columns and codes mean: from a codebook, or from the file's own labels."""
 
 import io
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from pomg.agents.populations import Microdata
-from pomg.io.cells import match_name
+from pomg.io.cells import fold, match_name
 from pomg.io.components import PopulationFile
 from pomg.io.frames import typed_format
 from pomg.io.text import load
@@ -18,6 +19,9 @@ from pomg.kernel.config.errors import PomgError, unknown
 
 _FIELDS = ("label", "values", "unit", "sentence")
 _HEADINGS = ("column", "label", "unit", "sentence", "value", "meaning")
+_NO_ANSWER = re.compile(
+    r"refus|n.?t know|not (avail|applic|asked)|no answer|missing|inap|^(dk|n/?a|iap)$", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -46,11 +50,13 @@ class Entry:
         if not isinstance(value, int | float):
             return []
         codes = [code for code in self.values if isinstance(code, float)]
+        codes = [code for code in codes if not _NO_ANSWER.search(self.values[code])]
         below = [code for code in codes if code < value]
         above = [code for code in codes if code > value]
-        # A code such as 999 for "not available" is no end of a scale.
-        if not below or not above or min(above) - max(below) > 100:
+        if not below or not above:
             return []
+        if min(above) - max(below) > 10 and (max(below), min(above)) != (0, 100):
+            return []  # these are special codes around a count, and no scale
         return [(code, self.values[code]) for code in (max(below), min(above))]
 
 
@@ -180,16 +186,30 @@ def _table(path: Path) -> dict[str, Any]:
     entries: dict[str, Any] = {}
     name = ""
     for row in frame.to_dict("records"):
-        cells = {key: cell.strip() for key, cell in row.items() if isinstance(cell, str)}
-        name = cells.get("column") or name
-        entry = entries.setdefault(name, {"values": {}})
-        said = {key: cells[key] for key in ("label", "unit", "sentence") if cells.get(key)}
-        codes = {cells["value"]: cells["meaning"]} if cells.keys() >= {"value", "meaning"} else {}
-        for known, new in ((entry, said), (entry["values"], codes)):
-            if clash := [key for key in new if known.get(key, new[key]) != new[key]]:
-                raise PomgError(
-                    f"The codebook {path.name} says two things of {clash[0]} for {name!r}.",
-                    "Keep one of them.",
-                )
-            known.update(new)
+        cells = {key: cell.strip() for key, cell in row.items() if isinstance(cell, str) and cell}
+        name = cells.get("column", name)
+        _add_row(entries.setdefault(name, {"values": {}}), cells, f"{name!r} in {path.name}")
+    spellings = {fold(name): name for name in entries}
+    if twins := entries.keys() - spellings.values():
+        twin = min(twins)
+        raise PomgError(
+            f"The codebook {path.name} has both {twin!r} and {spellings[fold(twin)]!r}.",
+            "Spell each column in one way.",
+        )
+    if not entries:
+        raise PomgError(f"The codebook {path.name} has no rows.", "Add one for each column.")
     return entries
+
+
+def _add_row(entry: dict[str, Any], cells: Mapping[str, str], where: str) -> None:
+    if ("value" in cells) != ("meaning" in cells):
+        raise PomgError(f"A row of {where} has only one of value and meaning.", "Fill in both.")
+    said = {key: cells[key] for key in ("label", "unit", "sentence") if key in cells}
+    codes = {cells["value"]: cells["meaning"]} if "value" in cells else {}
+    for known, new in ((entry, said), (entry["values"], codes)):
+        if clash := [key for key in new if known.get(key, new[key]) != new[key]]:
+            raise PomgError(f"Two rows of {where} differ on {clash[0]}.", "Keep one of them.")
+        known.update(new)
+    if len({type(_code(code)) for code in entry["values"]}) > 1:
+        listed = ", ".join(entry["values"])
+        raise PomgError(f"The values of {where} mix numbers and text: {listed}.", "Correct them.")

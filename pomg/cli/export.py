@@ -91,7 +91,7 @@ def _export_calls(
         )
     if out.exists() and not force:
         raise PomgError(f"{out} exists.", "Choose another name, or pass --force.")
-    if "replies" not in record.tables:
+    if not {"replies", "unfinished"} & set(record.tables):
         raise PomgError(
             f"The run in {folder} asked no model, as far as it was saved.",
             "Record one with --policy llm. If this one broke off, `pomg probe` shows its replies.",

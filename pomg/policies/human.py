@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from pomg.kernel.api import Component, Number, Observation, PerSource, Rng, Shares, Target
+from pomg.kernel.api import Component, Number, Observation, PerSource, Rng, Shares, Target, Turn
 from pomg.kernel.rules.kinds import Choice, Kind
 from pomg.policies.llm import DEFAULT_TEMPLATE, Prompt, Question, views
+from pomg.policies.llm.persona import codebook_in
 from pomg.policies.llm.questions import questions
 
 NO_ANSWER = "the person gave no answer"
@@ -14,7 +15,9 @@ NO_ANSWER = "the person gave no answer"
 
 def situations(obs: Observation) -> list[Prompt]:
     """What each agent sees, in the words that a language model would get."""
-    return [Prompt(obs.brief.hints.get("prompt", DEFAULT_TEMPLATE), view) for view in views(obs)]
+    template = obs.brief.hints.get("prompt", DEFAULT_TEMPLATE)
+    told = {"codebook": codebook_in(Turn.of(obs).live(), {})}
+    return [Prompt(template, view | told) for view in views(obs)]
 
 
 class Human(Component):

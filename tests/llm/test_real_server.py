@@ -71,7 +71,10 @@ class Neighbors(Conversation):
 
 
 def test_a_traced_rumor_and_an_interview(small, address):
-    policy = LLM(small, server=address, text_temperature=0, timeout=300)
+    # So small a model runs on. One reply that ends by itself shows that this is no reasoning.
+    brief = {"one_sentence": True, "max_tokens": 24, "text_temperature": 0}
+    policy = LLM(small, server=address, timeout=300, **brief)
+    assert not policy.generate([Write("What is the capital of France?")])[0].failure
     sim = pomg.Sim(Neighbors(policy=policy, population={"id": [0, 1], "name": ["Ada", "Bo"]}))
     news = {"use": "news", "text": RUMOR, "audience": "community:column=name,value=Ada"}
     with Session(calls=(calls := [])):
@@ -87,6 +90,7 @@ def test_a_traced_rumor_and_an_interview(small, address):
     assert (bo["source"], bo["text"]) == ("0", said)
     assert [RUMOR in call.request.prompt for call in calls if call.agent == "0"] == [True, False]
 
-    assert answer.strip('"') == calls[-1].reply.text.strip('"') != ""  # all that the model wrote
+    assert "" != answer in calls[-1].reply.text
+    assert said in calls[-1].request.prompt  # Bo is asked with what Ada said at hand
     assert calls[-1].reply.version.startswith(small)
     assert found.treated.digest == before

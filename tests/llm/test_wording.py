@@ -160,6 +160,26 @@ def test_a_codebook_can_be_a_table_or_toml(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("sex,,male", "only one of value and meaning"),
+        ("sex,1,male\nSEX,2,female", "both 'sex' and 'SEX'"),
+        ("sex,1,male\nsex,1,female", "differ on 1"),
+        ("sex,1,male\nsex,about 2,female", "mix numbers and text"),
+    ],
+)
+def test_a_slip_in_a_codebooks_table_is_named(tmp_path, rows, message):
+    (table := tmp_path / "c.csv").write_text(f"column,value,meaning\n{rows}\n")
+    with pytest.raises(pomg.PomgError, match=message):
+        read_codebook(table)
+
+
+@pytest.mark.parametrize("values", [{-9: "Refused", 80: "80 or older"}, {0: "none", 9: "DK"}])
+def test_special_codes_are_no_ends_of_a_scale(values):
+    assert read_codebook({"x": {"values": values}})["x"].around(5) == []
+
+
+@pytest.mark.parametrize(
     ("codebook", "message"),
     [
         ({"agea": {"lable": "age"}}, "Did you mean 'label'"),
