@@ -81,7 +81,6 @@ def test_a_traced_rumor_and_an_interview(small, address):
         found = trace(sim, news)
         before = found.treated.digest
         answer = interview(found.treated, 1, "Who is your neighbor?")
-    print(found.agents.to_dict("records"), [(c.request.prompt, c.reply) for c in calls])
 
     ada, bo = (found.agents.set_index("id").loc[agent] for agent in "01")
     assert (ada["how"], ada["text"]) == ("perceived", RUMOR)

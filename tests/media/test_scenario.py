@@ -108,13 +108,13 @@ def test_a_gap_in_a_persona_is_left_out():
     _, requests = asked(countries={"A": "en"}, population=gaps, persona=["age", "job"])
     lines = {request.prompt.splitlines()[1] for request in requests[-2:]}
     assert lines == {
-        'You are a user: country: A, job: "cook".',
+        'You are a user: country: A, job: cook.',
         "You are a user: country: A, 30 years old.",
     }
 
 
 def test_a_real_model_plays_and_is_judged():
-    policy = Masim(SMALL, order="listed", reflect=2)
+    policy = Masim(SMALL, order="listed", reflect=2, one_sentence=True)
     env = pomg.make("media", countries={"A": "en"}, n=2, news="absent", policy=policy, rounds=1)
     with Session() as session:
         sim = pomg.run(env)

@@ -238,8 +238,9 @@ class Respondent(Model):
         if not last.reply.text:
             return None
         reasons = self.reasoning_effort not in ("", "none")
-        if not (self.server or reasons) and (request := follow_up.scored(question, last)):
-            return question, request
+        scored = None if self.server or reasons else follow_up.scored(question, last)
+        if scored:
+            return question, scored
         # The first request in its plain form, and without sampling.
         plain = self._write(replace(question, situation=None, parse=None))
         single = self.server and not question.parts

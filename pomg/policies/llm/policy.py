@@ -170,8 +170,8 @@ class LLM(Respondent):
         if told := next(filter(None, reasons), ""):
             self._warn_once(
                 "failure",
-                f"An answer of {self.model} failed ({told}). That agent does nothing in its turn, "
-                "so its columns keep their values. The outcome failure_rate counts such turns.",
+                f"An answer of {self.model} failed ({told}). An action that fails is not taken, "
+                "so columns keep their values. The outcome failure_rate counts such turns.",
             )
         return actions, {
             **entries,
