@@ -192,9 +192,9 @@ class Model(Component):
                 source = placeholders if setting("dry_run") else fetch
                 asked = source(self.backend, missing, (self.price_in, self.price_out), found)
         finally:  # so that a run which an error stops keeps the calls that were answered
-            remember(found)
             parsed = {r: Reply.loads(found[key]) for r, key in keys.items() if key in found}
             self._count([request for request in requests if request in parsed], parsed, asked)
+        remember(found)
         self._tell(parsed.values())
         return [parsed[request] for request in requests]
 
