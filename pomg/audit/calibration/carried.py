@@ -68,7 +68,7 @@ def _over_draws(first: Table, every: Table, values: dict[str, Array]) -> Table:
     """A row for each seed, with the mean over the draws. It has none if one of them failed."""
     digests = every.runs["digest"].to_numpy(object).reshape(DRAWS, -1).sum(axis=0)
     means = {name: each.mean(axis=0).ravel() for name, each in values.items()}
-    return replace(every, runs=first.runs.assign(**means, digest=digests))
+    return replace(every, runs=first.runs.assign(**means, digest=digests), rounds=first.rounds)
 
 
 def _widened(analysis: Analysis, effects: Array, base: int) -> Analysis:

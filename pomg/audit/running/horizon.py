@@ -90,7 +90,9 @@ class Horizon:
                 analysis = self._analyzed(read, longer)
             except PomgError:  # the outcome has no value there
                 break
-            later = settling.Later(analysis, stretch * rounds[-1], not still, bool(moving - still))
+            reached = (run.facts["rounds"] for runs in longer.values() for run in runs)
+            last = max(stretch * rounds[-1], *reached)
+            later = settling.Later(analysis, last, not still, bool(moving - still))
             if not still or settling.piles_up(read.analysis, analysis, stretch):
                 break
         yield from settling.findings(read.analysis, designs, rounds, later)
