@@ -27,8 +27,8 @@ def main() -> None:
             f"{(checks == 'passed').sum()} of {len(checks)} checks passed; "
             f"{time.monotonic() - began:.0f} s"
         )
-        alerts = [section.alert for section in audit.context.sections]
-        said = [*(each.withheld for each in audit.analyses), *audit.warnings, *alerts]
+        said = [each.text for each in audit.findings if each.severity not in ("advice", "note")]
+        said += [section.alert for section in audit.context.sections]
         print("".join(f"  {text}\n" for text in dict.fromkeys(said) if text), end="", flush=True)
 
 

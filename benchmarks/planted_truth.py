@@ -20,9 +20,7 @@ from pomg.audit.stats.analysis import analyze
 from pomg.audit.stats.result import Analysis
 from pomg.audit.stats.sequential import (
     CHEAP_LOOK,
-    COSTLY_LOOK,
     MAX_SEEDS,
-    MODEL_LOOK,
     looks_up_to,
     next_seeds,
 )
@@ -208,13 +206,13 @@ def is_false(analysis: Analysis) -> bool:
     return analysis.verdict != "inconclusive" and not lowered
 
 
-def rare_loss(name: str, first: int, studies: int, rng: np.random.Generator) -> dict[str, float]:
+def rare_loss(name: str, studies: int, rng: np.random.Generator) -> dict[str, float]:
     """The loss strikes the same seeds in every design, so that no design can warn another."""
     false = 0
     for _ in range(studies):
         control = rng.normal(size=(K, MAX_SEEDS))
         gain = rng.normal(1, 0.1, (K, MAX_SEEDS))
-        false += is_false(play_on(control, control + gain - LOSSES[name](rng, MAX_SEEDS), first)[0])
+        false += is_false(play_on(control, control + gain - LOSSES[name](rng, MAX_SEEDS))[0])
     return {"false": false / studies}
 
 
@@ -329,8 +327,7 @@ def main() -> None:
 
     show("default audit: a harm in 3%", rare_loss_by_default, "a harm in 3%", 2 * fifth)
     for name in LOSSES:
-        for first in (MODEL_LOOK, COSTLY_LOOK, CHEAP_LOOK):
-            show(f"auto from {first}: {name}", rare_loss, name, first, 2 * fifth)
+        show(f"auto from {CHEAP_LOOK}: {name}", rare_loss, name, 2 * fifth)
     for name in PLAIN:
         show(f"power: {name}", power, name, half)
         show(f"power of auto: {name}", power_of_auto, name, 2 * fifth)

@@ -16,7 +16,6 @@ from scipy import stats
 import pomg
 from pomg.audit import Study
 from pomg.audit.design.plan import Plan
-from pomg.kernel.loop.each.sweep import Sweeps
 from tests.audit.growth import Growth
 from tests.audit.test_players import Walk
 
@@ -223,7 +222,6 @@ MODEL = """
 import types
 import numpy as np
 import scipy.sparse
-from pomg.kernel.loop.each.sweep import Sweeps
 from tests.audit.growth import Growth
 {top}
 class Model(Growth):
@@ -403,26 +401,6 @@ def test_a_study_with_no_sound_run_is_withheld(tmp_path, how, cause, keys):
 def test_a_margin_in_percent_is_noticed(margin, warned):
     found = audit(rate=0.01, treatment={"rate": 0.1}, outcome="wealth", margin=margin)
     assert ("for 5%, give 0.05" in said(found)) == warned
-
-
-@pomg.each
-def halfway(me, feed, rng):
-    return {"opinion": (me.opinion + 0.5) / 2}
-
-
-def test_among_many_a_part_of_a_round_shows_that_a_compiled_loop_departs(monkeypatch):
-    play, sizes = Sweeps.play, set()
-
-    def faulty(self, state, minds, briefs, plan, *more):
-        sizes.add(len(plan))
-        swept = play(self, state, minds, briefs, plan, *more)
-        state["opinion"][plan.agents[0]] = 0
-        return swept
-
-    monkeypatch.setattr(Sweeps, "play", faulty)
-    monkeypatch.setattr("pomg.audit.running.checks.PLAIN_TURNS", 50)
-    found = audit("opinion", policy=halfway, n=300, rounds=2, scheduler="shuffled", seeds=2)
-    assert sizes == {50, 300} and "played unbatched" in said(found)
 
 
 SIGN = 1

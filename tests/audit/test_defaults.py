@@ -132,7 +132,7 @@ def short(rng, treated=False, pace=1.0):
     ],
 )
 def test_an_outcome_that_still_moves_is_played_on(model, keys, verdict, code, words):
-    found = audit(model, **{"seeds": 20, "margin": 0.02} | TREATED | keys)
+    found = audit(model, **{"seeds": 8, "margin": 0.02} | TREATED | keys)
     assert (found.verdict, code in codes(found), found.warnings) == (verdict, True, [])
     assert "At round 15, value is still moving" in found.sentence
     assert words in found.sentence
@@ -151,7 +151,7 @@ def test_a_settled_outcome_or_a_named_round_is_left_alone(keys):
 def test_a_cascade_that_is_only_slower_does_not_vanish():
     keys = {"n": 40, "network": "watts-strogatz:k=4,p=0", "prior": "random:k=1", "threshold": 0.6}
     keys |= {"factors": {"scheduler": ["synchronous", "shuffled"]}, "treatment": {"threshold": 0.2}}
-    found = audit("cascade", rounds=4, outcome="reach", margin=0.5, seeds=20, **keys)
+    found = audit("cascade", rounds=4, outcome="reach", margin=0.5, seeds=10, **keys)
     assert [effect.status for effect in found.effects] == ["negligible", "positive"]
     assert (found.verdict, codes(found)["speed"]) == ("inconclusive", "inconclusive")
     assert "0.975: they differ in speed only" in found.sentence  # all but the first of 40

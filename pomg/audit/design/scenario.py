@@ -1,7 +1,6 @@
 """pomg's own scenarios, as players."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +12,12 @@ from pomg.audit.design.meanings import explain
 from pomg.audit.design.player import Ask, Played, Player, Unplayable
 from pomg.audit.design.watchers import Attention, Census, Summaries, gini
 from pomg.kernel.adapters.env import Env
-from pomg.kernel.api import Array, Rng, State, Turns
-from pomg.kernel.config.component import Component, code_of, settings
+from pomg.kernel.config.component import code_of, settings
 from pomg.kernel.config.errors import PomgError, Unsound
 from pomg.kernel.config.nested import value_at
 from pomg.kernel.config.spec import label
 from pomg.kernel.loop.sim import Sim
 from pomg.kernel.rules.events import Event
-from pomg.kernel.rules.families import AsScheduler
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +73,10 @@ class Scenario(Player):
             raise
         except PomgError as error:
             raise Unplayable(error.cause, error.remedy) from None
-        departs = _departure(sim, ask) if ask.plain_turns and ask.batch else None
+        # The engine holds its compiled loops against plain Python itself. Batches rest on what the
+        # scenario declares, and are tested here.
+        batched = ask.plain_turns and ask.batch and not _per_agent(self.env)
+        departs = _departure(sim, ask) if batched else None
         sim.play(None if ask.rounds is None else ask.rounds - sim.completed, batch=ask.batch)
         while ask.past_done and sim.completed < sim.env.rounds:
             sim.ended = False
@@ -110,7 +110,7 @@ class Scenario(Player):
 
 
 def _per_agent(env: Env) -> bool:
-    """Whether its rules are written for one agent, so that plain turns are slow beside the loop."""
+    """Whether its rules are written for one agent, and so can be compiled."""
     policy = code_of(env.policy)
     rules = type(env).transition, policy.__call__ if isinstance(policy, type) else policy
     return all(hasattr(rule, "each") for rule in rules) and not env.costly
@@ -122,50 +122,20 @@ def _departure(sim: Sim, ask: Ask) -> int | None:
         sim.play(round_ - 1 - sim.completed)
         if sim.done:
             break
-        start = _shortened(sim, ask.plain_turns)
-        fast = start.fork().play(1).digest
+        fast = sim.fork().play(1).digest
         try:
-            same = start.fork().play(1, batch=False).digest == fast
+            same = sim.fork().play(1, batch=False).digest == fast
         except Exception:  # the scenario's code, which the fast path got through
             same = False
         if not same:  # unless no round comes out the same twice, which another check reports
-            return round_ if start.fork().play(1).digest == fast else None
+            return round_ if sim.fork().play(1).digest == fast else None
     return None
-
-
-class _First(Component):
-    """Only the first turns of a scheduler."""
-
-    scheduler: Any
-    turns: int
-
-    @property
-    def pairing(self) -> bool:
-        return AsScheduler(self.scheduler).pairing
-
-    def __call__(self, state: State, ids: Array, rng: Rng) -> Turns:
-        plan = self.scheduler(state, ids, rng)
-        cuts = plan.cuts[: self.turns + 1]
-        partners = None if plan.partners is None else plan.partners[: cuts[-1]]
-        return Turns(plan.agents[: cuts[-1]], cuts, partners)
-
-
-def _shortened(sim: Sim, turns: int) -> Sim:
-    """A compiled loop is the same for all agents, so among very many a part of a round tests it."""
-    own = sim.env.scheduler
-    if sim.state.size() > 2 * turns and _per_agent(sim.env) and not AsScheduler(own).adaptive:
-        with suppress(Exception):  # the scenario may count on whole rounds
-            short = sim.fork(scheduler=_First(own, turns))
-            short.fork().play(1)
-            return short
-    return sim
 
 
 def _sample(sim: Sim, ask: Ask) -> list[int]:
     """As many rounds as the turns allow: those of events and the first, then evenly spread."""
     last = sim.env.rounds if ask.rounds is None else ask.rounds
     count = max(1, min(last, ask.plain_turns // max(sim.state.size(), 1)))
-    count = 1 if _per_agent(sim.env) else count  # the compiled loop rests on no declaration
     events = [event.round for event in reversed(sim.env.events) if event.round <= last]
     spread = np.linspace(1, last, count).round().astype(int).tolist() if last else []
     return sorted(list(dict.fromkeys([*events, *spread]))[:count])

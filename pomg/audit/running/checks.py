@@ -36,8 +36,8 @@ _TRIED = (2, 6, 20)  # seeds, where the first fail
 
 _TEXT = """\
 In every design and arm, the first runs were played again. A repeat must equal the first run, and \
-a run in this process must equal a worker's. Rounds played in single plain turns must end as they \
-do on the fast path. All chance must come from the run's seed."""
+a run in this process must equal a worker's. Where rules on arrays are batched, rounds played in \
+single turns must end the same. All chance must come from the run's seed."""
 _KEYED = "Draw from `rng`, and keep what evolves in columns, not in a global or an attribute."
 _SEEDED = (
     "Seed every generator from the run's seed, and keep nothing between runs. For a model that "
@@ -121,7 +121,7 @@ def check(runner: Runner) -> Checked:
         _chance(found, trials, runner.plan.base.keyed)
         _repeat(found, trials, runner.plan.base)
         if runner.plan.base.keyed:
-            _plain(found, runner, trials, departed)
+            _plain(found, runner, departed)
         if not runner.inline and not found.failures:
             _here(found, runner, trials)
         _lint(found, trials)
@@ -253,19 +253,16 @@ def _repeat(found: Checked, trials: Sequence[_Trial], player: Player) -> None:
     found.rows.append(("repeat", "failed" if wrong else "passed", equal))
 
 
-def _plain(
-    found: Checked, runner: Runner, trials: Sequence[_Trial], departed: list[tuple[Variant, Run]]
-) -> None:
+def _plain(found: Checked, runner: Runner, departed: list[tuple[Variant, Run]]) -> None:
     if runner.batch and not departed:
-        found.add("plain turns", f"the same in {count(len(trials), 'run')}, on a sample of rounds")
+        found.add("plain turns", "no batch differs from them, on a sample of rounds")
         return
     where = "".join(
         f" With {v.title}, round {r.facts['departs']} differs." for v, r in departed[:1]
     )
     cause = (
-        f"Batched or compiled turns give other results than single plain ones.{where} Most "
-        "often, `reads`, `writes` or `hops` is declared falsely, or code reads across its batch. "
-        "If all rules are for one agent, it is pomg's compiler: use POMG_PLAIN=1 in other runs too."
+        f"Batched turns give other results than single plain ones.{where} Most "
+        "often, `reads`, `writes` or `hops` is declared falsely, or code reads across its batch."
     )
     if runner.batch:
         found.add("plain turns", "they differ", f"{cause} Run the study again, without a replay.")

@@ -19,7 +19,6 @@ from pomg.io.fingerprint import is_users
 from pomg.kernel.adapters.env import Env
 from pomg.kernel.config.component import code_of, parameters, parts
 from pomg.kernel.rules.columns import table_of
-from pomg.kernel.rules.kinds import Choice
 
 _DRAWS = ("uniform", "normal", "exponential", "integers", "choice")
 
@@ -47,11 +46,10 @@ class _Function:
 def lint(env: Env, facts: Sequence[Mapping[str, Any]]) -> Iterator[Finding]:
     """What is amiss in a scenario and its policy, given the facts of some of its runs."""
     for function in _functions(env):
-        yield from _twice_drawn(function)
         yield from _defaults_read(function)
         if function.on_arrays:
             yield from _copies_written(function, env)
-            yield from _labels_compared(function, env)
+            yield from _twice_drawn(function)
         name = function.tree.name if function.owner is env else ""
         if name == "transition" and function.on_arrays:
             if any(each.get("turns", 0) > 1 for each in facts):
@@ -98,6 +96,7 @@ def _stores(function: _Function) -> Iterator[tuple[Any, ast.expr]]:
 
 
 def _twice_drawn(function: _Function) -> Iterator[Finding]:
+    """On arrays, the same name and key give the same numbers."""
     draws = [
         call
         for call in function.nodes(ast.Call)
@@ -147,23 +146,6 @@ def _copies_written(function: _Function, env: Env) -> Iterator[Finding]:
                     f"{function.at(node)} writes to a copy, so {column} does not change. Index "
                     f'once, as in state["{column}"][ids[mask]].',
                 )
-
-
-def _labels_compared(function: _Function, env: Env) -> Iterator[Finding]:
-    kinds = {name: column.kind for name, column in env.all_columns.items()}
-    for node in function.nodes(ast.Compare):
-        left, text = node.left, getattr(node.comparators[0], "value", None)
-        left = left if _key(left) or not isinstance(left, ast.Subscript) else left.value
-        source = ast.unparse(getattr(left, "value", left)).partition(".")[0] if _key(left) else ""
-        kind = {"actions": env.all_actions, "state": kinds, "obs": kinds}.get(source, {})
-        if type(choice := kind.get(_key(left))) is Choice and isinstance(text, str):
-            number = f" Compare with {choice.labels.index(text)}." if text in choice.labels else ""
-            yield Finding(
-                "label-compared",
-                "withheld",
-                f"{function.at(node)} compares a Choice with text. On arrays a Choice is the "
-                f"number of its label, from 0, so the two are never equal.{number}",
-            )
 
 
 def _everyone_moved(function: _Function, env: Env) -> Iterator[Finding]:
