@@ -87,9 +87,9 @@ class Audit:
     @property
     def notes(self) -> list[str]:
         """What a reader must know beside the verdict, such as a control that failed."""
-        margins = (finding.text for finding in self.findings if finding.code == "default-margin")
+        general = (f.text for f in self.findings if f.code in ("default-margin", "run-warning"))
         alerts = (section.alert for section in self.context.sections if section.alert)
-        return [*alerts, *self.context.notes, *margins]
+        return [*alerts, *self.context.notes, *general]
 
     @property
     def _own_notes(self) -> list[str]:

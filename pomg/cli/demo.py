@@ -16,11 +16,11 @@ STUDY = Study(
     rounds=30,
     factors={
         "scheduler": ["synchronous", "shuffled"],
-        "exposure": ["neighbors", "sample:k=5", "similar:k=5"],
+        "exposure": ["neighbors", "similar:k=5"],
     },
     treatment={"policy.epsilon": 0.3},
     outcome="variance",
-    margin=0.01,
+    margin=0.005,
     probe=False,
 )
 

@@ -129,10 +129,10 @@ class Horizon:
         return False
 
     def _clear(self, read: _Outcome, moves: Sequence[float], least: float) -> bool:
-        """Whether the mean of these changes is beyond `least`, chance and a tenth of the margin."""
+        """Whether the mean of these changes is beyond `least`, chance and 1% of the margin."""
         known = np.array([move for move in moves if math.isfinite(move)])
         if read.analysis.scale == "linear":
-            least = max(least, (read.analysis.margin or 0) / 10)
+            least = max(least, (read.analysis.margin or 0) / 100)
         if not len(known) or abs(known.mean()) <= least:
             return False
         if len(known) == 1:

@@ -191,6 +191,9 @@ def identical_designs(found: Evidence) -> Iterator[Finding]:
     if repeated and distinct == 1:
         text = f"The study's {len(designs):,} designs gave identical runs, and count as one."
         yield Finding("identical-designs", "caveat", text)
+        if found.analysis.headline != "inconclusive":
+            text = "Vary a factor that reaches the model: these designs put nothing to the test."
+            yield Finding("idle-factors", "advice", text)
     elif repeated:
         twin, first = next(iter(repeated.items()))
         yield Finding(
