@@ -15,7 +15,7 @@ from pomg.audit.design.plan import Plan
 from pomg.audit.running.cost import Cost
 from pomg.cli import analyze as terminal
 from tests.audit.growth import Growth
-from tests.audit.tables import audited, planted
+from tests.audit.tables import audited, bell, one_design, planted
 
 TREATED = {"treatment": {"treated": True}}
 
@@ -210,7 +210,11 @@ def test_a_heavy_tail_is_advised_a_log_scale_which_decides():
     assert logged.effects[0].estimate == pytest.approx(np.log(0.5))
     with pytest.raises(pomg.PomgError, match=r"is 0 in some run.*log1p"):
         audit(cascade_size, least=0, seeds=5, outcomes=outcomes, **TREATED)
-    assert "heavy-tail" not in codes(audited(planted([0.3] * 6).assign(y=lambda t: t.y + 9)))
+
+
+def test_a_skewed_arm_that_hardly_varies_is_no_heavy_tail():
+    found = one_design(5 + bell(40), 1e-6 * np.exp(3 * bell(40)), margin=5)
+    assert (found.verdict, "heavy-tail" in codes(found)) == ("inconclusive", False)
 
 
 def test_designs_with_identical_runs_count_as_one():

@@ -170,7 +170,11 @@ def heavy_tail(found: Evidence) -> Iterator[Finding]:
     if not len(found.values) or found.values.min() < 0:
         return
     scale, log = ("log", np.log) if found.values.min() > 0 else ("log1p", np.log1p)
-    for runs in (runs for design in analysis.values for runs in design.values() if len(runs) > 2):
+    judged = analysis.effects if analysis.treatment else analysis.contrasts
+    for effect, comparison in zip(judged, found.judged.comparisons, strict=True):
+        if effect.status != "undecided" or effect.seeds < 3:
+            continue
+        runs = max((cell.values for _, cell in comparison.terms), key=np.var)
         if _skew(runs) > max(HEAVY_SKEW, 1.5 * _skew(log(runs))):
             yield Finding(
                 "heavy-tail",
