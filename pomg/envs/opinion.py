@@ -1,6 +1,5 @@
 """Opinion dynamics on a network."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -23,12 +22,7 @@ class Opinion(Env):
     def inform(self, state: State, ids: Array) -> None:
         state["opinion"][ids] = 1.0
 
-    def _transition_on_arrays(
-        self, state: State, ids: Array, actions: Mapping[str, Any], rng: Rng
-    ) -> None:
-        state["opinion"][ids] = actions["opinion"]
-
-    @each(arrays=_transition_on_arrays)
+    @each
     def transition(self, world: Any, me: Any, action: Any, rng: Any) -> None:
         me.opinion = action.opinion
 
@@ -37,6 +31,3 @@ class Opinion(Env):
         mean = np.add.reduce(opinions) / len(opinions)  # .mean() and .var() would slow a small run
         gaps = opinions - mean
         return {"mean": mean, "variance": np.add.reduce(gaps * gaps) / len(opinions)}
-
-    def invariants(self, state: State) -> dict[str, Any]:
-        return {"opinions stay on the scale": (abs(state["opinion"] - 0.5) <= 0.5).all()}

@@ -14,6 +14,7 @@ from pomg.kernel.rules.columns import BUILT_IN, Column, full_name, table_of
 from pomg.kernel.rules.kinds import Choice, Kind, Number, shaped
 from pomg.kernel.world import moving
 from pomg.kernel.world.feed import Feed, Slots
+from pomg.kernel.world.labelled import with_labels
 from pomg.kernel.world.rng import Rng
 from pomg.kernel.world.state import State
 
@@ -69,7 +70,7 @@ class Brief:
 class Turn:
     """The kernel's side of an observation: who acts, and their feeds, built when first read."""
 
-    __slots__ = ("_feeds", "brief", "ids", "numbers", "state", "whole")
+    __slots__ = ("_feeds", "brief", "ids", "numbers", "state", "was_read", "whole")
 
     def __init__(
         self, state: State, brief: Brief, ids: Array, numbers: Array, whole: "Turn | None" = None
@@ -77,6 +78,7 @@ class Turn:
         self.state: State | None = state  # None once the turn is over
         self.brief, self.ids, self.numbers, self.whole = brief, ids, numbers, whole
         self._feeds: dict[str, Feed] = {}
+        self.was_read = False  # whether anything has asked for a feed of this turn
 
     @staticmethod
     def of(obs: "Observation") -> "Turn":
@@ -94,13 +96,8 @@ class Turn:
 
     def feed(self, name: str) -> Feed:
         if name not in self._feeds:
-            self._feeds[name] = self._expose(self.live(), name)
+            self._feeds[name], self.was_read = self._expose(self.live(), name), True
         return self._feeds[name]
-
-    @property
-    def was_read(self) -> bool:
-        """Whether anything has asked for a feed of this turn."""
-        return bool(self._feeds)
 
     def _expose(self, state: State, name: str) -> Feed:
         if name == "inbox":
@@ -244,7 +241,8 @@ class Observation:
         if column is not None and "." not in name:
             return state.read(name, ids)
         if name in self:
-            return np.repeat(state[name][None], len(ids), axis=0)
+            repeated = np.repeat(np.asarray(state[name])[None], len(ids), axis=0)
+            return with_labels(repeated, state.labels(name))
         raise unknown("column of an observation", name, filter(self.__contains__, state.columns))
 
     @property

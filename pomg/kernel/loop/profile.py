@@ -22,13 +22,15 @@ class Profile:
     activations: int
     calls: int  # of the policy
     advice: list[str]
+    short: list[str]  # the stages that were over before compiling them would pay
 
     def __str__(self) -> str:
         total = sum(self.seconds.values()) or 1.0
         rows = [f"{s:9.3f} s {s / total:4.0%}  {name}" for name, s in self.seconds.items()]
         calls = f"{self.activations:,} activations in {self.calls:,} calls of the policy."
-        calls = calls if self.calls else f"{self.activations:,} activations, all compiled."
-        return "\n".join([*rows, calls, *self.advice])
+        calls = calls if self.calls else f"{self.activations:,} activations, in one loop a stage."
+        short = [f"The stage {name!r} was too short to be worth compiling." for name in self.short]
+        return "\n".join([*rows, calls, *short, *self.advice])
 
 
 class _Counter(Watcher):
@@ -60,8 +62,9 @@ def profile(sim: Sim, rounds: int | None = None) -> Profile:
     advice = [
         f"The stage {name!r} is not compiled: {why}." for name, why in sim.sweeps.reasons.items()
     ]
+    short = sorted(sim.sweeps.plain - sim.sweeps.reasons.keys())
     activations = int(sim.state.activations.sum() - before)
-    return Profile(slowest, activations, counter.calls, [*advice, *counter.advice.values()])
+    return Profile(slowest, activations, counter.calls, [*advice, *counter.advice.values()], short)
 
 
 def _components(sim: Sim) -> dict[Any, str]:
@@ -106,7 +109,9 @@ def _by_component(entries: list[Any], names: dict[Any, str]) -> dict[str, float]
             charge(caller, amount * t / total, path | {code})
 
     for entry in entries:
-        if "pomg_loop_" in str(entry.code):
+        if getattr(entry.code, "co_qualname", "") == "Frame.run":
             names[entry.code] = "the compiled loop"
+        elif getattr(entry.code, "co_qualname", "") in ("Program.__init__", "Program.compile"):
+            names[entry.code] = "compiling"
         charge(entry.code, entry.inlinetime, frozenset())
     return seconds

@@ -15,9 +15,11 @@ from pomg.kernel.config.limits import check_limit
 from pomg.kernel.config.spec import build
 from pomg.kernel.fast import Array
 from pomg.kernel.loop import batching, checks, minds, results, start, turns
-from pomg.kernel.loop.actions import resolve
-from pomg.kernel.loop.each.part import forced_plain
-from pomg.kernel.loop.each.sweep import Sweeps
+from pomg.kernel.loop.actions import labelled, resolve
+from pomg.kernel.loop.each.executor import Executor
+from pomg.kernel.loop.each.stage import Stage
+from pomg.kernel.loop.each.task import DECIDE
+from pomg.kernel.loop.each.watching import watched_turn
 from pomg.kernel.loop.minds import Mind
 from pomg.kernel.loop.observation import Brief, Observation, Turn, seen_by
 from pomg.kernel.loop.turns import Turns
@@ -26,7 +28,7 @@ from pomg.kernel.rules.events import Event
 from pomg.kernel.rules.families import AsPolicy, AsRule, AsScheduler
 from pomg.kernel.world import posts
 from pomg.kernel.world.rng import Rng, as_rows
-from pomg.kernel.world.state import State
+from pomg.kernel.world.state import asked_speed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,15 +40,14 @@ class Sim:
     """One run of a scenario: its state, its minds, and where it stands in the round.
 
     If the scenario's code writes a value outside a column's kind, or breaks one of its own claims,
-    a run warns. A `strict` one stops with an error.
+    the run stops with an error. With `strict=False` it warns once of each fault, and goes on.
     """
 
     def __init__(
-        self, env: "Env", seed: int = 0, watchers: Iterable[Watcher] = (), *, strict: bool = False
+        self, env: "Env", seed: int = 0, watchers: Iterable[Watcher] = (), *, strict: bool = True
     ) -> None:
         self.origin = env  # the rules at the start
-        self.state = start.start(env, int(seed))
-        self.state.strict = strict
+        self.state = start.start(env, int(seed), strict)
         self.minds: Mind = {}
         self.history: list[dict[str, float]] = []  # the outcomes after each round, from 0
         self.watchers = list(watchers)
@@ -62,8 +63,10 @@ class Sim:
         self.cursor = self.planned = 0  # how many cuts are played; how many turns are numbered
         self.turn: Turn | None = None  # between `observe` and `step`
         self.batching = self.batched = False  # asked for; and done to the current plan
-        self._sweeping = False  # whether whole stages may be played in a compiled loop
-        self._waits = False  # whether only a watcher keeps this stage out of it, for now
+        self.sweeps = Executor()  # its `reasons` say why a stage is not compiled
+        self._playing = False  # whether the policy is sure to decide, so that one loop can play
+        self._loop: Stage | None = None  # the one that plays this plan, once that is known
+        self._on_arrays = False  # whether the rest of this plan goes through rules on arrays
         self.minded = 0  # how many agents have been given a mind
         self._room: Mind = {}  # the memory behind minds that grow
 
@@ -84,14 +87,14 @@ class Sim:
             check_limit(
                 "rounds", min(self.env.rounds, np.inf if until is None else until), "The run"
             )
-        self._sweeping = batch and not forced_plain()
-        self.state.compiled = self._derive if self._sweeping else None
-        self.sweeps.refresh()
+        speed = asked_speed()
+        self._playing, self.state.speed = True, speed if batch else "plain"
+        self.sweeps.look_again(self.state)
         try:
             while (obs := self.observe(until, batch=batch)) is not None:
                 self.advance(obs)
         finally:
-            self._sweeping, self.state.compiled = False, None
+            self._playing, self.state.speed = False, speed
         return self
 
     def advance(self, obs: Observation) -> None:
@@ -115,7 +118,7 @@ class Sim:
                 self._replan()
             while self.turn is None:
                 if self.plan is not None:
-                    if not (self._waits and self._swept(self.plan)):
+                    if self._on_arrays or not (self._playing and self._looped(self.plan)):
                         self._open_turn(self.plan)
                 elif self.done or (until is not None and self.completed >= until):
                     return None
@@ -173,8 +176,7 @@ class Sim:
 
         self.turn = turn.state = None
         self.steered |= step.outside
-        for name, values in step.mind.items() if step.mind else ():
-            self.minds[name][turn.ids] = values
+        minds.write(self.minds, turn.ids, step.mind or {})
         fast.check_in(state.arrays["_ledger"], state.arrays["_reward"], turn.ids, state.round)
         if len(state.arrays["_unread"]):
             posts.mark_read(state, turn.ids)
@@ -184,13 +186,10 @@ class Sim:
                 state.fail(turn.ids[reasons == reason], str(reason))
         if len(actors):
             state.batch = (turn.ids, turn.numbers) if self.batched else None
-            state.watched = {} if checks.thorough(state) else None
-            env.transition(state, actors, step.actions, Rng(state, actors, "transition"))
-            state.watched = None
-            if (
-                "reward" in self._hooks
-                and (due := env.reward(state, actors, step.actions)) is not None
-            ):
+            actions = labelled(turn.brief.actions, step.actions)
+            with state.watching():
+                env.transition(state, actors, actions, Rng(state, actors, "transition"))
+            if "reward" in self._hooks and (due := env.reward(state, actors, actions)) is not None:
                 state.pay(actors, due)
             state.batch = None
             if len(state.arrays["posts.key"]):
@@ -200,7 +199,7 @@ class Sim:
         self._close_turn()
 
     def _tear(self, error: BaseException) -> None:
-        self._torn, self.turn, self.state.watched = True, None, None
+        self._torn, self.turn = True, None
         if isinstance(error, ValueError) and "read-only" in str(error):
             raise PomgError(
                 (
@@ -248,30 +247,50 @@ class Sim:
         self.planned = self.state.turn + count
         if not count:
             self._close_stage()
-        elif not self._swept(plan):
+        else:
             self._batch(plan)
 
-    def _swept(self, plan: Turns) -> bool:
-        """Play what is left of the stage in the compiled loop, if that can be done."""
-        self._waits = False
-        if not self._sweeping or self.batched:
-            return False
-        if self.pending and any(event.conditional for event in self.pending):
-            return self.sweeps.refuse(self.state, "an event is waiting for its condition")
-        if self.watchers and any(getattr(w, "watches_steps", True) for w in self.watchers):
-            self._waits = True
-            return self.sweeps.refuse(self.state, "a record or a watcher looks at every turn")
-        moves = self.state.env.all_moves[self.state.stage_number]
-        if self.cursor and plan.numbers[plan.cuts[self.cursor]] % len(moves):
-            self._waits = True  # until the last move of this turn is made
-            return False
-        rest = turns.singly(plan, self.cursor) if self.cursor else plan
-        if swept := self.sweeps.play(self.state, self.minds, self.briefs, rest, self._grow_minds):
-            self._close_plan(plan)
-        return swept
+    def _is_watched(self) -> bool:
+        return any(getattr(watcher, "watches_steps", True) for watcher in self.watchers)
 
-    def _derive(self, state: State, name: str, rows: Array) -> Array | None:
-        return self.sweeps.derive(state, name, rows)
+    def _loop_for(self, plan: Turns, watched: bool = False) -> Stage | None:
+        return self.sweeps.loop_for(self.state, self.briefs, self.minds, plan, watched)
+
+    def _looped(self, plan: Turns) -> bool:
+        """Play on in the stage's own loop, if all of its rules are written for one agent."""
+        watched = bool(self.watchers) and self._is_watched()
+        if self.batched and not watched:  # it was batched for a watcher, who has seen enough
+            self._replan()
+            return True
+        stage = self._loop_for(plan, watched) if watched or self._loop is None else self._loop
+        if self.batched or stage is None:
+            return False
+        last = len(plan.cuts) - 1
+        if self.pending and (waiting := [event for event in self.pending if event.conditional]):
+            self._set_turn(plan)
+            if self._fire_due() or (not watched and self._waited(stage, plan, waiting)):
+                return True
+            last = self.cursor + 1
+        if watched:
+            self._set_turn(plan)
+            watched_turn(self, stage, plan)
+        else:
+            self.cursor = stage.play_turns(plan, self.minds, (self.cursor, DECIDE, 0), last) - 1
+        self._close_turn()
+        return True
+
+    def _waited(self, stage: Stage, plan: Turns, events: list[Event]) -> bool:
+        """Play on past turns before which none of these events can fall due."""
+        waiting = self.sweeps.waiting(stage, self.briefs, self.minds)
+        stopped = waiting.play(plan, self.minds, self.cursor, events)
+        if waiting.cause:
+            self.sweeps.note(stage.name, waiting.cause)
+            self.sweeps.slowly()
+        if stopped == self.cursor:
+            return False
+        self.cursor = stopped - 1
+        self._close_turn()
+        return True
 
     def _replan(self) -> None:
         """Cut what is left of the stage anew, after a change to the rules or to the batching."""
@@ -282,9 +301,17 @@ class Sim:
             self._batch(rest)
 
     def _batch(self, plan: Turns) -> None:
+        """Choose how the turns are played: in the stage's loop, or on arrays, perhaps batched."""
         state = self.state
-        self.batched = self.batching and len(plan) > 1 and not self.unbatched()
+        self._loop = self._loop_for(plan) if self._playing else None
+        self._on_arrays = self._playing and self._loop is None
+        by_turn = (
+            self._on_arrays or not self._playing or (bool(self.watchers) and self._is_watched())
+        )
+        self.batched = by_turn and self.batching and len(plan) > 1 and not self.unbatched()
         self.plan = batching.levels(plan, state, self.briefs[state.stage]) if self.batched else plan
+        if self._on_arrays:
+            self.sweeps.on_arrays(self.plan)
 
     def unbatched(self) -> str:
         """Why the turns of this stage cannot run in batches; empty if they can."""
@@ -292,12 +319,16 @@ class Sim:
             return "an event is waiting for its condition"
         return batching.obstacle(self.state, self.briefs[self.state.stage])
 
+    def _set_turn(self, plan: Turns) -> None:
+        state, moves = self.state, self.state.env.all_moves[self.state.stage_number]
+        state.turn = plan.numbers.item(plan.cuts.item(self.cursor))
+        state.stage = moves[state.turn % len(moves)]
+
     def _open_turn(self, plan: Turns) -> None:
         state = self.state
         first, end = plan.cuts.item(self.cursor), plan.cuts.item(self.cursor + 1)
         ids, numbers = plan.agents[first:end], plan.numbers[first:end]
-        state.turn, moves = numbers.item(0), state.env.all_moves[state.stage_number]
-        state.stage = moves[state.turn % len(moves)]
+        self._set_turn(plan)
         if self.pending and self._fire_due():
             return  # the event may have changed the plan
         if plan.partners is not None:
@@ -323,6 +354,8 @@ class Sim:
         state.turn, state.stage = self.planned, state.env.all_moves[state.stage_number][0]
         if plan.partners is not None:
             state["_partner"] = -1
+        if self._playing:
+            self.sweeps.account(state)
         if state.stage in self._adaptive:
             self._schedule()
         else:
@@ -332,9 +365,8 @@ class Sim:
         state, self.plan = self.state, None
         state.end_stage()
         if "settle" in self._hooks:
-            state.watched = {} if checks.thorough(state) else None
-            state.env.settle(state, Rng(state, state.everyone, "settle"))
-            state.watched = None
+            with state.watching():
+                state.env.settle(state, Rng(state, state.everyone, "settle"))
         if len(state.arrays["posts.key"]):
             posts.sort(state)
         if self.minded < len(state.arrays["key"]):
@@ -371,7 +403,7 @@ class Sim:
         twin.minds = {name: values.copy() for name, values in self.minds.items()}
         twin.history, twin.pending, twin.fired = [*self.history], [*self.pending], [*self.fired]
         twin.interventions, twin._room = [*self.interventions], {}
-        twin.sweeps, twin._sweeping = Sweeps(), False
+        twin.sweeps, twin._playing, twin._loop = Executor(), False, None
         if changes:
             twin.intervene(Event(set=changes))
         return twin
@@ -391,7 +423,8 @@ class Sim:
             self.pending.remove(event)
         if event.set:
             self._change(event.set)
-        event.happen(state, Rng(state, state.everyone, "event"))
+        with state.watching():
+            event.happen(state, Rng(state, state.everyone, "event"))
         self.fired.append(event)
         self._checks = checks.Checks(state)
         if unplanned:
@@ -416,7 +449,7 @@ class Sim:
 
     def read_rules(self) -> None:
         """Look up once what every turn needs to know of the rules in force."""
-        env = self.state.env
+        env, self._loop = self.state.env, None
         policy = AsPolicy(env.policy)
         self.briefs = {name: Brief.of(self.state, name) for name in env.stages}
         self.asks_outside = any(AsPolicy(part).outside for part in parts(env.policy))
@@ -429,7 +462,6 @@ class Sim:
         self._adaptive = {
             name for name, rule in env.schedulers.items() if AsScheduler(rule).adaptive
         }
-        self.sweeps, self.state.compiled = Sweeps(), self._derive if self._sweeping else None
         self._initial_mind, self._measure_minds = policy.initial, policy.measure
         self._hooks = set(filter(env.overrides, ("legal", "exposed", "reward", "settle", "done")))
         self._updates = [update for rule in env.all_rules if (update := AsRule(rule).update)]
@@ -525,7 +557,7 @@ class Sim:
         return names.provided("plot")(self.history, outcomes, ax, label)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "turn": None}  # asking again gives the same turn
+        return {**vars(self), "turn": None, "_loop": None}  # asking again gives the same turn
 
     def __repr__(self) -> str:
         return f"Sim({type(self.env).__name__}, round {self.completed}: {self.outcomes})"

@@ -9,14 +9,16 @@
 import inspect
 import warnings
 from collections.abc import Collection, Iterator, Mapping
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pomg.kernel.config.component import checked, code_of, parameters, parts, settings
+from pomg.kernel.config.component import Component, checked, code_of, parameters, parts, settings
 from pomg.kernel.config.errors import PomgError, PomgWarning, unknown
 from pomg.kernel.config.spec import build, label
 from pomg.kernel.fast import Array
+from pomg.kernel.loop.each.rule import per_agent
 from pomg.kernel.rules.columns import BUILT_IN, Column, hidden, own, table_of
 from pomg.kernel.rules.families import (
     AsExposure,
@@ -27,7 +29,7 @@ from pomg.kernel.rules.families import (
     AsScenario,
     AsScheduler,
     facts_of,
-    warn_of_slips,
+    refuse_misspelled,
 )
 from pomg.kernel.rules.kinds import Number, Text
 from pomg.kernel.rules.reading import functions_in, mentioned, names_in, reached, read_from_scenario
@@ -45,10 +47,12 @@ if TYPE_CHECKING:
     from pomg.kernel.rules.events import Event
 
 ONLY_AT_THE_START = {"n", "population", "prior", "persona", "relabeled", "space"}
+_DECLARATIONS = frozenset({*vars(Rules), *facts_of(AsScenario), "caps"})
+_signature = cache(inspect.signature)
 _NOBODY = Network.numbered(Graph.of(0))
 
 
-def start(env: "Env", seed: int) -> State:
+def start(env: "Env", seed: int, strict: bool = True) -> State:
     empty = State(env, seed, _NOBODY)
     blank = Rng(empty, empty.everyone, "network")
     network = _network(env, blank)
@@ -59,7 +63,7 @@ def start(env: "Env", seed: int) -> State:
         network = network.renamed(dealt)
         roster = None if roster is None else [new_id[name] for name in roster]
     state = State(env, seed, network)
-    state.drew, ids = empty.drew, state.everyone
+    state.strict, state.drew, ids = strict, empty.drew, state.everyone
     declare(state)
 
     tables = [(ids, network.attributes)]
@@ -75,10 +79,13 @@ def start(env: "Env", seed: int) -> State:
         moving.place(state, ids)
     if env.prior is not None:
         check_needs(state, env.prior)
-        env.inform(state, np.unique(as_rows(env.prior(state, ids, Rng(state, ids, "prior")))))
+        informed = np.unique(as_rows(env.prior(state, ids, Rng(state, ids, "prior"))))
+        with state.watching():
+            env.inform(state, informed)
         for name, rows, values in given:  # a start that was written down outranks a drawn one
             state.arrays[name][rows] = state[name][rows] if name in state.fixed else values
-    env.setup(state, Rng(state, ids, "setup"))
+    with state.watching():
+        env.setup(state, Rng(state, ids, "setup"))
     check_rules(state)
     for event in env.events:
         check_event(state, event)
@@ -96,8 +103,13 @@ def headcount(env: "Env") -> int:
 
 def network_in_use(env: "Env") -> Any:
     """In a space, there are ties only if they are asked for."""
-    usual = type(env).network is Rules.network and env.network == build("network", Rules.network)
+    usual = type(env).network is Rules.network and env.network == _usual_network()
     return build("network", "empty") if usual and env.space_in_use is not None else env.network
+
+
+@cache
+def _usual_network() -> Any:
+    return build("network", Rules.network)
 
 
 def _network(env: "Env", rng: Rng) -> Network:
@@ -214,7 +226,7 @@ def _missing(values: Array) -> Array:
 def check_rules(state: State) -> None:
     """Refuse, before any turn, a rule or policy that does not fit the scenario."""
     env = state.env
-    warn_of_slips(env, {*vars(Rules), *facts_of(AsScenario), "caps"})
+    refuse_misspelled(env, _DECLARATIONS)
     for components, family in [
         (env.schedulers, AsScheduler),
         (env.feeds, AsExposure),
@@ -223,7 +235,7 @@ def check_rules(state: State) -> None:
         (env.population, AsPopulation),
     ]:
         for part in parts(components):
-            warn_of_slips(part, facts_of(family))
+            refuse_misspelled(part, facts_of(family))
     for rule in [*env.schedulers.values(), *env.feeds.values()]:
         _check_arguments(rule, "state, ids, rng")
     _check_arguments(env.policy, "obs, mind, rng" if AsPolicy(env.policy).initial else "obs, rng")
@@ -267,11 +279,13 @@ def _check_reach(state: State) -> None:
 
 
 def _check_arguments(component: Any, arguments: str) -> None:
-    code = code_of(component)
-    if hasattr(code.__call__ if isinstance(code, type) else code, "each"):
+    if per_agent(component):
         return  # it has arguments of its own
     try:
-        inspect.signature(component).bind(*arguments.split())
+        if isinstance(component, Component) and callable(component):
+            _signature(type(component).__call__).bind(component, *arguments.split())
+        else:
+            inspect.signature(component).bind(*arguments.split())
     except TypeError:
         raise PomgError(
             f"{label(component)} cannot be called as ({arguments}).",

@@ -25,6 +25,7 @@ from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import BUILT_IN, Column, table_of
 from pomg.kernel.rules.families import AsExposure, AsPart
 from pomg.kernel.rules.kinds import Choice, Kind, PerSource, Target, as_kind
+from pomg.kernel.rules.labels import Labels
 from pomg.kernel.rules.spaces import AnySpace, Space
 
 if TYPE_CHECKING:
@@ -144,6 +145,22 @@ class Rules(Component):
             "Give it a method transition(self, state, ids, actions, rng).",
         )
 
+    def joint_transition(
+        self, state: "State", ids: Array, actions: Mapping[str, Any], rng: "Rng"
+    ) -> None:
+        """What it means that several agents act at once, on arrays, such as sharing a shortage.
+
+        Without it, a `transition` for one agent is applied to them one by one, in an order by lot.
+        """
+        raise NotImplementedError
+
+    def acts_jointly(self, transition: Any) -> bool:
+        """Whether a `joint_transition` goes with this transition, and not with an earlier one."""
+        for base in type(self).__mro__:
+            if "joint_transition" in vars(base):
+                return base is not Rules and getattr(base, "transition", None) is transition
+        return False
+
     def reward(self, state: "State", ids: Array, actions: Mapping[str, Any]) -> ArrayLike | None:
         """The actors' rewards, after the transition. `state.pay` rewards anyone else."""
         return None
@@ -190,6 +207,12 @@ class Rules(Component):
         for name in declared.keys() & {*of_space, *(("dx", "dy") if of_space else ())}:
             raise PomgError(f"The space keeps the column {name!r}.", "Choose another name.")
         return declared | of_space
+
+    @cached_property
+    def all_labels(self) -> dict[str, Labels]:
+        """The labels of each column that is a `Choice`."""
+        kinds = {name: column.kind for name, column in self.all_columns.items()}
+        return {n: Labels.of(k.labels, n) for n, k in kinds.items() if isinstance(k, Choice)}
 
     @cached_property
     def all_actions(self) -> dict[str, Kind]:

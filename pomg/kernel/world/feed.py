@@ -1,6 +1,6 @@
 """Feeds: for each reader, a list of rows of some table."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 
@@ -12,6 +12,7 @@ from pomg.kernel.config.errors import PomgError
 from pomg.kernel.config.limits import check_limit
 from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import full_name
+from pomg.kernel.world.labelled import positions, with_labels
 from pomg.kernel.world.rng import Rng, as_rows
 
 if TYPE_CHECKING:
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
 
 Span: TypeAlias = tuple[Array, Array, Array, Array]
 S = TypeVar("S", bound="Slots")
-_PIECE = 2**20  # slots
 _NOTHING: Mapping[str, Array] = MappingProxyType({})
 
 
@@ -68,19 +68,22 @@ class Slots:
     def __getitem__(self, name: str) -> Array:
         column = self._column(name)
         if name in self._altered:
-            return self._altered[name].copy()
+            return with_labels(self._altered[name].copy(), self._state.labels(column))
         return self._state.read(column, self._rows())
 
     def spread(self, values: ArrayLike) -> Array:
         """One value per reader, repeated for each of its slots."""
         self._slots()
-        return np.repeat(values, self.count, axis=0)
+        found = np.repeat(np.asarray(values), self.count, axis=0)
+        return with_labels(found, getattr(values, "labels", None))
 
     def split(self, values: str | ArrayLike) -> list[Array]:
         """One array per reader. Slow, but right for prompts and for a look."""
         return np.split(self._values(values), self._cuts()[1:-1]) if len(self) else []
 
     def sum(self, values: str | ArrayLike) -> Array:
+        if isinstance(values, str) and (labels := self._state.labels(self._column(values))):
+            labels.check_number()
         *span, data = self._source(values)
         if data.ndim == 1:
             return fast.total(*span, data)
@@ -119,6 +122,13 @@ class Slots:
 
     def at(self, values: str | ArrayLike, slots: ArrayLike, default: ArrayLike = 0) -> Array:
         """The value in one slot of each reader, and `default` where there is no such slot."""
+        named = isinstance(values, str)
+        labels = self._state.labels(self._column(values)) if named else None  # type: ignore[arg-type]
+        labels = labels or getattr(values, "labels", None)
+        found = self._at(values, slots, positions(labels, default))
+        return with_labels(found, labels) if found.dtype.kind == "i" else found
+
+    def _at(self, values: str | ArrayLike, slots: ArrayLike, default: ArrayLike) -> Array:
         starts, stops, index, items, data = self._source(values)
         slots, out = self._each(slots, np.int64), np.array(default)
         if data.ndim == 1 and out.shape == slots.shape and out.dtype == data.dtype != object:
@@ -148,6 +158,13 @@ class Slots:
             *fast.top(self._cuts(), first, second, min(max(int(k), 0), 2**62), ranked)
         )
 
+    def span(self, flat: bool = False) -> Span:
+        """Where its rows are. If `flat`, they are numbered as its values for each slot are."""
+        if not flat:
+            return self._span
+        cuts = self._cuts()
+        return cuts[:-1], cuts[1:], np.arange(len(self)), self._rows()
+
     def _column(self, name: str) -> str:
         return full_name(self.table, name)
 
@@ -168,7 +185,7 @@ class Slots:
         return self._flat
 
     def _values(self, values: str | ArrayLike) -> Array:
-        flat = self[values] if isinstance(values, str) else np.asarray(values)
+        flat = np.asarray(self[values] if isinstance(values, str) else values)
         if flat.shape[:1] != (self._cuts()[-1],):
             raise PomgError(
                 f"Expected a value for each of {self._cuts()[-1]} slots, found shape {flat.shape}.",
@@ -274,22 +291,9 @@ class Feed(Slots):
         altered = {name: self._values(np.asarray(values)) for name, values in columns.items()}
         return Feed(self._state, self._ids, self._span, self.table, {**self._altered, **altered})
 
-    def in_pieces(self, choose: Callable[["Feed", Array], "Feed"]) -> "Feed":
-        """What `choose(feed, ids)` keeps, asked of a few readers at a time to spare memory."""
-        cuts = self._cuts()
-        if cuts[-1] <= _PIECE or self._altered:
-            return choose(self, self._ids)
-        starts, stops, index, items = self._span
-        firsts = np.unique(np.searchsorted(cuts, np.arange(0, cuts[-1], _PIECE), "right") - 1)
-        kept = [
-            choose(Feed(self._state, ids, (starts, stops, at, items), self.table), ids)
-            for ids, at in zip(*(np.split(x, firsts[1:]) for x in (self._ids, index)), strict=True)
-        ]
-        counts, rows = (
-            np.concatenate([f.count for f in kept]),
-            np.concatenate([f.rows for f in kept]),
-        )
-        return Feed.of(self._state, self._ids, counts, rows, self.table)
+    def selected(self, cuts: Array, positions: Array) -> "Feed":
+        """Only these flat positions, of which reader i has those from `cuts[i]` on."""
+        return self._select(cuts, positions)
 
     def then(self, other: "Feed") -> "Feed":
         """For each reader, this feed's slots and then those of `other` that it lacks."""

@@ -23,7 +23,7 @@ def append(state: "State", authors: Array, columns: dict[str, ArrayLike]) -> Non
     # The author's turns in this stage before the one at hand; -1 for a post made outside a turn.
     nth = np.where(outside, state.turn, state["_ledger"][authors, fast.NTH].astype(np.int64) - 1)
     keys = keyed(np.where(outside, np.uint64(0), state["key"][authors]), "post", state.moment)
-    when = {"round": state.round, "stage": state.stage_number, "turn": _turns(state, authors)}
+    when = {"round": state.round, "stage": state.stage_number, "turn": turns_of(state, authors)}
     rows = state.append(
         "posts",
         fast.combine(keys, (nth << 32 | number).astype(np.uint64)),
@@ -32,9 +32,9 @@ def append(state: "State", authors: Array, columns: dict[str, ArrayLike]) -> Non
     state.arrays["_unread"] = np.append(state["_unread"], rows[state["posts.to"][rows] >= 0])
 
 
-def _turns(state: "State", authors: Array) -> ArrayLike:
+def turns_of(state: "State", authors: Array) -> Array:
     if state.batch is None:
-        return state.turn
+        return np.full(len(authors), state.turn)
     actors, turns = state.batch
     order = actors.argsort()
     at = order[np.minimum(np.searchsorted(actors, authors, sorter=order), len(order) - 1)]
@@ -78,7 +78,8 @@ def inbox(state: "State", ids: Array) -> Feed:
 
 def mark_read(state: "State", ids: Array) -> None:
     unread = state.arrays["_unread"]
-    state.arrays["_unread"] = unread[~np.isin(state["posts.to"][unread], ids)]
+    if len(unread):
+        state.arrays["_unread"] = unread[~np.isin(state["posts.to"][unread], ids)]
 
 
 def require_talk(state: "State", part: str) -> None:

@@ -1,137 +1,202 @@
-"""The calls that compiled rules can make: of helpers, and of Python's own functions."""
+"""Calls: finding out what is called, and of whom."""
 
-import ast
-import inspect
-import math
-import sys
-from types import FunctionType
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any
 
 import numpy as np
 
-from pomg.kernel.config.errors import PomgError
-from pomg.kernel.loop.each.compiler.bindings import Refusal
-from pomg.kernel.loop.each.compiler.methods import Methods, applied
+from pomg.kernel.loop.each.compiler import bindings as at
+from pomg.kernel.loop.each.compiler import library
+from pomg.kernel.loop.each.compiler.flow import real
+from pomg.kernel.loop.each.compiler.operators import Operators
+from pomg.kernel.loop.each.compiler.sequences import Indexed
+from pomg.kernel.loop.each.compiler.values import (
+    INT,
+    NONE,
+    Const,
+    Feed,
+    List,
+    Passing,
+    Record,
+    Refusal,
+    Row,
+    Tuple,
+    Value,
+    family,
+    literal,
+    parts,
+    tuple_of,
+    widened,
+)
 
-if TYPE_CHECKING:
-    from pomg.kernel.loop.each.compiler.translate import Function
-
-_LIBM = "sqrt exp expm1 log log1p log2 log10 pow sin cos tan asin acos atan atan2 sinh cosh tanh"
-_AS_THEY_ARE: dict[Any, str] = {
-    **{f: f.__name__ for f in (abs, len, float, enumerate, zip, divmod, list, sorted)},
-    **{getattr(math, n): f"_math.{n}" for n in ("fabs", "isnan", "isinf", "isfinite", "copysign")},
-    **{
-        getattr(np, n): f"_np.{n}"
-        for n in ("zeros", "ones", "full", "array", "argmax", "argmin", "abs", "minimum", "maximum")
-    },
-}
-_MADE_WHOLE: dict[Any, str] = {
-    int: "int",
-    round: "round",
-    **{getattr(math, n): f"_math.{n}" for n in ("floor", "ceil", "trunc")},
-}
-_OF_LISTS = ("append", "pop", "copy", "sort", "reverse", "index", "count")
-
-
-def call(f: "Function", node: ast.Call) -> str:
-    if any(isinstance(given, ast.Starred) for given in node.args) or not all(
-        k.arg for k in node.keywords
-    ):
-        raise Refusal("it calls with * or **")
-    if known := f.static(node.func):
-        if isinstance(getattr(known.value, "__func__", known.value), FunctionType):
-            return f.helper(known, node)
-        return _builtin(f, f.fixed(known), node)
-    if not isinstance(node.func, ast.Attribute):
-        raise Refusal(f"it calls {ast.unparse(node.func)}, which is a variable")
-    name, owner = node.func.attr, f.code(node.func.value)
-    if name in _OF_LISTS and not node.keywords:
-        return f"{owner}.{name}({', '.join(map(f.code, node.args))})"
-    if name[0] == "_" or not hasattr(Methods, name):
-        raise Refusal(f"compiled code has no method {name}()")
-    method, named = getattr(Methods(f, owner), name), {k.arg or "": k.value for k in node.keywords}
-    try:
-        inspect.signature(method).bind(*node.args, **named)
-        f.module.bindings.deeds.add(name)
-        return str(method(*node.args, **named))
-    except (TypeError, PomgError) as error:
-        raise Refusal(str(error)) from None
+_OF_LISTS = {"extend", "insert", "reverse", "sort"}
+_OF_SEQUENCES = {"index": "index_of", "count": "count_of"}
+_OF_TEXT = ("startswith", "endswith", "lower", "upper", "format", "removeprefix", "removesuffix")
 
 
-def _builtin(f: "Function", function: Any, node: ast.Call) -> str:
-    named, count = {k.arg or "": k.value for k in node.keywords}, len(node.args)
-    if function in (sum, any, all, min, max) and count == 1:
-        return _reduction(f, function.__name__, node.args[0], named)
-    if function is getattr and count == 2:
-        return f.get(f.code(node.args[0]), f.text(node.args[1], "the name"))
-    if named:
-        raise Refusal(f"compiled code has no {ast.unparse(node.func)}() with {min(named)}=")
-    if function is bool and count == 1:
-        return f.test(node.args[0])
-    given = [f.code(argument) for argument in node.args]
-    name = getattr(function, "__name__", "")
-    if function in (min, max):
-        choose, found = f.module.name(f"_a.extreme({'<' if function is min else '>'!r})"), given[0]
-        for other in given[1:]:
-            found = f"{choose}({found}, {other})"
+@dataclass(eq=False)
+class Closure(Passing):
+    """A lambda or a nested function, with the scope that it was written in."""
+
+    node: Any
+    scope: Any
+    defaults: dict[str, Value]
+
+
+class Calls(Operators):
+    traced = False  # whether the journal is kept from step to step
+    answered: dict[Any, Callable[..., Any]]  # the functions that are not inlined, with their code
+    of_engine: dict[tuple[type, str], Callable[..., Any]]  # the same for methods
+
+    def inline(
+        self, function: Const | Closure, given: Any, named: Any, numba: bool = False
+    ) -> Value:
+        raise NotImplementedError
+
+    def built_in(self, function: Any, given: tuple[Value, ...], named: dict[str, Value]) -> Value:
+        raise NotImplementedError
+
+    def library(self, name: str, *given: Value, **named: Value) -> Value:
+        with self.at(name):
+            return self.inline(literal(getattr(library, name)).type, given, named)
+
+    def call(self, callee: Value, /, *given: Value, **named: Value) -> Value:  # type: ignore[override]
+        return self.cases(lambda one: self._call(one, given, named), callee)
+
+    def _call(self, callee: Value, given: tuple[Value, ...], named: dict[str, Value]) -> Value:
+        const = callee.type
+        if isinstance(const, Closure):
+            return self.inline(const, given, named)
+        if not isinstance(const, Const) or not callable(const.value):
+            return self.cannot(callee, "is called")
+        function, kind = const.value, self.fixed(type, const)
+        if kind is MethodType:
+            owner = self.lift(self.member(const, "__self__"))
+            return self._call(Value(self.member(const, "__func__")), (owner, *given), named)
+        if kind is partial:
+            first = self.one_by_one(Value(self.member(const, "args"))) or []
+            more = self.as_record(Value(self.member(const, "keywords")))
+            named = dict(zip(more.type.keys, parts(more), strict=True)) | named
+            return self._call(Value(self.member(const, "func")), (*first, *given), named)
+        if hasattr(function, "py_func") and const.path is None:
+            return self.inline(literal(function.py_func).type, given, named, numba=True)
+        if kind is FunctionType and function not in self.answered:
+            return self._function(const, given, named)
+        if kind not in (FunctionType, BuiltinFunctionType, type, np.ufunc) and not _in_numpy(
+            function
+        ):
+            return self._call(Value(self.find(_how_called, const)), (callee, *given), named)
+        return self.built_in(self.known(const), given, named)
+
+    def _function(self, const: Const, given: tuple[Value, ...], named: dict[str, Value]) -> Value:
+        function, noted = const.value, vars(const.value)
+        if "each" in noted and function.__wrapped__ is noted["each"].function:
+            return self._function(self.member(const, "__wrapped__"), given, named)
+        if "python_only" in noted:
+            self.leave()
+        if "uncompiled" in noted:
+            raise Refusal(noted["uncompiled"])
+        if "pure" in noted:
+            return self.cases(partial(self.by_option, partial(self._pure, function)), *given)
+        undoing = self.undoing
+        self.undoing = undoing and ("final" not in noted or self.traced)
+        try:
+            return self.inline(const, given, named)
+        finally:
+            self.undoing = undoing
+
+    def _pure(self, function: Any, *given: Value) -> Value:
+        consts = []
+        for value in given:
+            const = value.parameter or value.type
+            if not isinstance(const, Const):
+                raise Refusal("a name, a reason or a shape is worked out while the rule runs")
+            simple = isinstance(const.value, str | bool | tuple | None)
+            consts.append(literal(self.known(const)).type if simple else const)
+        return self.fold(function, *consts)
+
+    def method(self, owner: Value, name: str, /, *given: Value, **named: Value) -> Value:
+        return self.cases(lambda one: self._method(one, name, given, named), owner)
+
+    def _method(self, owner: Value, name: str, given: Any, named: dict[str, Value]) -> Value:
+        type_ = owner.type
+        held = type_.value if isinstance(type_, Const) else None
+        if isinstance(type_, Record) or isinstance(held, Mapping):
+            return self._of_dict(owner, name, given)
+        if isinstance(held, str) and name in _OF_TEXT and not named:
+            return self.cases(partial(self._pure, getattr(str, name)), owner, *given)
+        if name in _OF_SEQUENCES and (
+            isinstance(type_, Feed | List | Tuple) or type(held) in (tuple, list)
+        ):
+            return self.library(_OF_SEQUENCES[name], owner, *given, **named)
+        if isinstance(type_, List) and not type_.frozen:
+            return self._of_list(owner, name, given, named)
+        if name == "is_integer" and family(widened(type_)) == "float":
+            owner = self.number(owner)
+            fraction = self.op(
+                f"fsub double {owner.register}, {self.llvm('floor', owner.register)}"
+            )
+            return self.flag(f"fcmp oeq double {fraction}, {real(0.0)}")
+        if isinstance(type_, Row | Feed):
+            member = getattr(self.class_of(type_), name, None)
+            hidden = isinstance(type_, Row) and self.field(type_, name)
+            if isinstance(member, FunctionType) and not hidden:
+                return self._function(literal(member).type, (owner, *given), named)
+        elif type(held).__module__.startswith(at.ENGINE):
+            for class_ in self.fixed(type, type_).__mro__:
+                if (class_, name) in self.of_engine:
+                    return self.cases(partial(self.of_engine[class_, name], self, owner), *given)
+            if name not in getattr(held, "__dict__", ()):
+                member = getattr(type(held), name, None)
+                if isinstance(member, FunctionType):
+                    return self._function(literal(member).type, (owner, *given), named)
+        elif not isinstance(type_, Const):
+            return self.cannot(owner, f"is asked to {name}()")
+        return self.call(self.attribute(owner, name), *given, **named)
+
+    def _of_dict(self, owner: Value, name: str, given: Any) -> Value:
+        if name == "get":
+            return self.library("get", owner, *given)
+        if name not in ("keys", "values", "items") or given:
+            raise Refusal(f"it asks a dict to {name}()")
+        record = self.as_record(owner)
+        keys, values = [*map(literal, record.type.keys)], parts(record)
+        each = {"keys": keys, "values": values, "items": [*map(tuple_of, keys, values)]}[name]
+        return self.paired(tuple_of(*each), lambda position, item: item)
+
+    def _of_list(self, owner: Value, name: str, given: Any, named: dict[str, Value]) -> Value:
+        if name in _OF_LISTS:
+            return self.library(name, owner, *given, **named)
+        if name == "copy" and not given:
+            return self.library("listed", owner)
+        if name == "append" and len(given) == 1:
+            self.append(owner, given[0])
+            return NONE
+        if name != "pop":
+            raise Refusal(f"it asks a list to {name}()")
+        found = self.library("take_out", owner, *given)
+        self.write(owner.register, 1, self.op(f"sub i64 {self.count_of(owner)}, 1"))
         return found
-    if function in _MADE_WHOLE and count == 1:
-        return f"{_MADE_WHOLE[function]}(_a.countable({given[0]}))"
-    if function is range:  # Numba would cut a fraction, and `|` takes none
-        return f"range({', '.join(f'({end}) | 0' for end in given)})"
-    if function in _AS_THEY_ARE:
-        return f"{_AS_THEY_ARE[function]}({', '.join(given)})"
-    if function is math.hypot and count == 2:
-        return f"_a.hypot(float({given[0]}), float({given[1]}))"
-    if (
-        name in _LIBM.split()
-        and function in (getattr(math, name), np.sqrt)
-        and count == 1 + (name in ("pow", "atan2"))
-    ):
-        return f"{f.module.name(f'_a.of_libm({name!r})')}(({', '.join(given)},))"
-    raise Refusal(f"compiled code has no {ast.unparse(node.func)}() like this")
+
+    def paired(self, items: Value, pair: Callable[[Value, Value], Value]) -> Value:
+        each = self.one_by_one(items)
+        if each is not None:
+            each = [pair(literal(position), item) for position, item in enumerate(each)]
+        elif not isinstance(items.type, Indexed):
+            self.length(items)
+
+        def item(position: str) -> Value:
+            return pair(Value(INT, position), self.item_at(items, position))
+
+        return Value(Indexed(partial(self.count_of, items), item, each))
 
 
-def _reduction(f: "Function", name: str, items: ast.expr, named: dict[str, ast.expr]) -> str:
-    """`sum`, `any`, `all`, `min` or `max`, as a loop that builds no list."""
-    if named.keys() - ({"key", "default"} if name in ("min", "max") else set()):
-        raise Refusal(f"compiled code has no {name}() with {min(named)}=")
-    if isinstance(items, ast.GeneratorExp | ast.ListComp):
-        heads, item = (
-            list(f.loops(items.generators)),
-            f.test(items.elt) if name in ("any", "all") else f.code(items.elt),
-        )
-    else:
-        heads, item = [f"for _each in {f.code(items)}"], "_each"
-    first, step, last = ["_total = 0"], ["_total += _item"], ["return _total"]
-    if name == "sum" and sys.version_info >= (3, 12):
-        first, last = [*first, "_lost = 0"], ["return _total + _lost"]
-        step = ["_lost += _a.lost(_total, _item)", *step]
-    elif name in ("any", "all"):
-        first, last = [], [f"return {name == 'all'}"]
-        step = [f"if {'not ' * (name == 'all')}_item: return {name == 'any'}"]
-    elif name != "sum":
-        none = (
-            f"return {f.code(named['default'])}"
-            if "default" in named
-            else "raise ValueError('there is nothing to choose from')"
-        )
-        first, last = ["_found = False"], [f"if not _found: {none}", "return _best"]
-        step = [
-            *(applied(f, named["key"], "_item", "_key") if "key" in named else ["_key = _item"]),
-            "if not _found:",
-            "    _found, _best, _bar = True, _item, _key",
-            f"elif _key {'<' if name == 'min' else '>'} _bar:",
-            "    _best, _bar = _item, _key",
-        ]
-    loop = [f"{'    ' * depth}{head}:" for depth, head in enumerate(heads)]
-    return f.lifted(
-        name,
-        {},
-        [
-            *first,
-            *loop,
-            *("    " * len(heads) + line for line in [f"_item = {item}", *step]),
-            *last,
-        ],
-    )
+def _in_numpy(function: Any) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("numpy")
+
+
+def _how_called(instance: Any) -> Any:
+    return type(instance).__call__
