@@ -90,7 +90,9 @@ class Horizon:
                 analysis = self._analyzed(read, longer)
             except PomgError:  # the outcome has no value there
                 break
-            later = settling.Later(analysis, stretch * rounds[-1], not still, bool(moving - still))
+            reached = (run.facts["rounds"] for runs in longer.values() for run in runs)
+            last = max(stretch * rounds[-1], *reached)
+            later = settling.Later(analysis, last, not still, bool(moving - still))
             if not still or settling.piles_up(read.analysis, analysis, stretch):
                 break
         yield from settling.findings(read.analysis, designs, rounds, later)
@@ -127,10 +129,10 @@ class Horizon:
         return False
 
     def _clear(self, read: _Outcome, moves: Sequence[float], least: float) -> bool:
-        """Whether the mean of these changes is beyond `least`, chance and a tenth of the margin."""
+        """Whether the mean of these changes is beyond `least`, chance and 1% of the margin."""
         known = np.array([move for move in moves if math.isfinite(move)])
         if read.analysis.scale == "linear":
-            least = max(least, (read.analysis.margin or 0) / 10)
+            least = max(least, (read.analysis.margin or 0) / 100)
         if not len(known) or abs(known.mean()) <= least:
             return False
         if len(known) == 1:
