@@ -12,7 +12,7 @@ from pomg.kernel.api import Array, Env, Feed, NonNegative, Number, Positive, Rng
 PROMPT = """\
 {{ say.term(about) }}
 {% if persona %}
-{{ say.persona.format(persona | facts) }}
+{{ persona | described }}
 {% endif %}
 {% for memory in memories %}
 - {{ memory }}
