@@ -108,7 +108,7 @@ def test_a_gap_in_a_persona_is_left_out():
     _, requests = asked(countries={"A": "en"}, population=gaps, persona=["age", "job"])
     lines = {request.prompt.splitlines()[1] for request in requests[-2:]}
     assert lines == {
-        'You are a user: country: A, job: cook.',
+        "You are a user: country: A, job: cook.",
         "You are a user: country: A, 30 years old.",
     }
 
