@@ -27,7 +27,7 @@ def test_an_interview_leaves_the_digest_unchanged(seed, round_, scheduler):
     sim = pomg.Sim(env, seed).play(round_)
     sim.observe()
     answers = survey(sim, QUESTIONS)
-    assert answers["distrust"].between(1, 7).all() and '"Ana"' in account(sim, 0)
+    assert answers["distrust"].between(1, 7).all() and "You are Ana." in account(sim, 0)
     assert sim.play().digest == pomg.run(env, seed=seed).digest
 
 

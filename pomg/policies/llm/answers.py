@@ -226,7 +226,7 @@ class Respondent(Model):
         elif question.parts:
             fields["stop"] = ("}",)
         elif not question.exact or fields["lead"].endswith(("'", '"')):
-            fields["stop"] = (fields["lead"][-1:] if question.exact else '"',)
+            tokens, fields["stop"] = 16, (fields["lead"][-1:] if question.exact else '"',)
         else:  # nothing holds the reply to its answer
             tokens = PARSED_TOKENS
         return fields | {"max_tokens": tokens, "temperature": self.temperature}
