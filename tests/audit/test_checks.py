@@ -216,6 +216,7 @@ def test_feeds_that_are_always_empty():
     keys = {"network": "empty", "n": 12, "rounds": 1}
     found = audit("opinion", **keys, factors={"exposure": ["everyone", "nobody", "neighbors"]})
     assert said(found).startswith("With exposure = neighbors, control arm, every feed is empty:")
+    assert audit("opinion", **keys, treatment={"exposure": "everyone"}).warnings == []
 
 
 MODEL = """

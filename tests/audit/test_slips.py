@@ -38,7 +38,6 @@ SLIPS = {
         'np.add.at(state["x"], actions["to"], 1)',
         'state.add("x", actions["to"], 1)',
     ),
-    "writes to a copy": ('state["x"][ids][ids > 3] = 0', 'state["x"][ids[ids > 3]] = 0'),
 }
 
 

@@ -136,7 +136,7 @@ def _lint(found: Checked, trials: Sequence[_Trial]) -> None:
         if isinstance(trial.variant.player, Scenario) and not is_shipped(trial.variant.code)
         for slip in lint(trial.variant.env, [run.facts for run in trial.first])
     )
-    found.findings += sorted(slips, key=lambda slip: slip.severity != "withheld")[:MOST_SLIPS]
+    found.findings += list(slips)[:MOST_SLIPS]
 
 
 def _trials(runner: Runner) -> tuple[list[_Trial], list[str]]:

@@ -164,7 +164,15 @@ def idle_agents(found: Evidence) -> Iterator[Finding]:
 
 
 def empty_feeds(found: Evidence) -> Iterator[Finding]:
-    if blind := list(filter(_sees_nothing, found.cells)):
+    """Where a treatment is what fills the feeds, the control's are empty by design."""
+    if not any(map(_sees_nothing, found.cells)):
+        return
+    blind: list[Cell] = []
+    every = cells_of(found.plan, found.table, found.checked)
+    for ours, arms in zip(found.designs, every, strict=True):
+        filled = _sees_nothing(arms[CONTROL]) and not all(map(_sees_nothing, arms.values()))
+        blind += [] if filled else filter(_sees_nothing, ours)
+    if blind:
         yield Finding(
             "empty-feeds",
             "warning",

@@ -48,7 +48,6 @@ def lint(env: Env, facts: Sequence[Mapping[str, Any]]) -> Iterator[Finding]:
     for function in _functions(env):
         yield from _defaults_read(function)
         if function.on_arrays:
-            yield from _copies_written(function, env)
             yield from _twice_drawn(function)
         name = function.tree.name if function.owner is env else ""
         if name == "transition" and function.on_arrays:
@@ -130,21 +129,6 @@ def _defaults_read(function: _Function) -> Iterator[Finding]:
                     "warning",
                     f"{function.at(node)} is the default, {default}, and not the {value} that the "
                     f"study sets. Unless that is meant, write self.{node.attr}.",
-                )
-
-
-def _copies_written(function: _Function, env: Env) -> Iterator[Finding]:
-    for node, target in _stores(function):
-        rows = getattr(target, "value", None)
-        if isinstance(target, ast.Subscript) and isinstance(rows, ast.Subscript):
-            column, index = _key(rows.value), rows.slice
-            many = isinstance(index, ast.Compare) or ast.unparse(index) == "ids"
-            if column in env.all_columns and many:
-                yield Finding(
-                    "copy-written",
-                    "withheld",
-                    f"{function.at(node)} writes to a copy, so {column} does not change. Index "
-                    f'once, as in state["{column}"][ids[mask]].',
                 )
 
 
