@@ -45,6 +45,7 @@ class Crowd(Env):
     network, n, policy, rounds = "regular", 40, "reviser", 2
     hints = {"prompt": PROMPT}
     reads = writes = 0
+    added = ("lowest",)
 
     @property
     def columns(self) -> dict[str, Any]:
