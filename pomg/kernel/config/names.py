@@ -6,7 +6,7 @@ import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache, reduce
 from importlib.util import resolve_name
@@ -183,7 +183,12 @@ def _users_module(where: str) -> ModuleType | None:
         return load_file(existing(where), base)
     is_dotted = all(part.isidentifier() for part in where.split("."))
     files = Layout(base, packaged=True).absolute(where) if is_dotted else []
-    return load_file(files[-1], base, share=True) if files and files[-1].is_file() else None
+    if not (files and files[-1].is_file()):
+        return None
+    # What Python can import keeps its dotted name, by which records and audits know it.
+    with suppress(ImportError, FileNotFoundError):
+        importlib.import_module(where)
+    return load_file(files[-1], base, share=True)
 
 
 def _import(name: str) -> ModuleType:
