@@ -16,8 +16,9 @@ OLDEST_TESTS ?= tests/kernel tests/io tests/record/test_recording.py tests/audit
 demo: .venv/.core
 	$(BIN)/pomg demo
 
+# One worker more than cores, since many tests wait for a browser or a server.
 test: lint .venv/mesa-2.4
-	$(BIN)/pytest -q -n 2 --dist loadfile --durations $(SLOWEST)
+	$(BIN)/pytest -q -n 3 --dist loadfile --durations $(SLOWEST)
 	PYTHONPATH=.venv/mesa-2.4 $(BIN)/pytest -q tests/audit/test_mesa.py
 
 bench: .venv/.core

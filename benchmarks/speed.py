@@ -266,8 +266,8 @@ def space():
 
 def alone(name, times):
     """Seconds and peak gigabytes of one run in this process."""
-    env = spatial(times)[name]
-    pomg.run(env, rounds=1)
+    env, os.environ["POMG_COMPILE"] = spatial(times)[name], "1"
+    pomg.run(env, rounds=3)
     seconds, status = cpu_seconds(pomg.run, env), Path("/proc/self/status")
     if status.exists():  # getrusage would include the parent's peak on Linux
         return seconds, int(re.search(r"VmHWM:\s*(\d+)", status.read_text())[1]) / 1e6

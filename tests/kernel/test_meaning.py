@@ -318,3 +318,22 @@ def test_a_slip_on_arrays_stops_the_run(slip, cause):
 def test_a_column_too_large_for_the_memory_is_refused_at_once():
     with pytest.raises(PomgError, match="POMG_MAX_CELLS"):
         pomg.Sim(game(nothing, columns={"out": shown(Number(shape=(10**9,)))}))
+
+
+def test_a_target_beside_a_rule_on_arrays_is_compiled_and_is_the_one_that_was_named(monkeypatch):
+    @each
+    def policy(me, feed, rng):
+        feed.pick(rng)  # its place is a guess at the target's, and is mostly wrong here
+        return {"to": feed[-1]}
+
+    class Named(pomg.Env):
+        n, rounds, network, exposure = 5, 1, "empty", "everyone"
+        columns, actions = {"named": shown(Number())}, {"to": pomg.Target()}
+
+        def transition(self, state, ids, actions, rng):
+            state["named"][ids] = actions["to"]
+
+    monkeypatch.setenv("POMG_COMPILE", "1")
+    sim = pomg.run(Named, policy, scheduler="synchronous")
+    assert sim.state["named"].tolist() == [4, 0, 1, 2, 3]  # a feed starts at the next agent
+    assert sim.sweeps.reasons == {"act": "transition() is not written for one agent"}

@@ -18,7 +18,9 @@ def test_a_model_can_act_in_every_stage(name, small):
     while (obs := sim.observe()) is not None:
         if obs.stage not in stages:
             stages.add(obs.stage)
-            fork = sim.fork(policy=LLM(small, order="listed", context=400, speaks=False))
+            # Its likeliest answer: left to chance, so small a model writes words for a number.
+            policy = LLM(small, order="listed", context=400, speaks=False, temperature=0)
+            fork = sim.fork(policy=policy)
             one = fork.observe().take([0])
             actions, _ = fork.decide(one)
             assert actions["failure"].tolist() == [""]

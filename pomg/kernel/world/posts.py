@@ -23,7 +23,8 @@ def append(state: "State", authors: Array, columns: dict[str, ArrayLike]) -> Non
     # The author's turns in this stage before the one at hand; -1 for a post made outside a turn.
     nth = np.where(outside, state.turn, state["_ledger"][authors, fast.NTH].astype(np.int64) - 1)
     keys = keyed(np.where(outside, np.uint64(0), state["key"][authors]), "post", state.moment)
-    when = {"round": state.round, "stage": state.stage_number, "turn": turns_of(state, authors)}
+    when: dict[str, ArrayLike] = {"round": state.round, "stage": state.stage_number}
+    when["turn"] = turns_of(state, authors)
     rows = state.append(
         "posts",
         fast.combine(keys, (nth << 32 | number).astype(np.uint64)),

@@ -214,14 +214,20 @@ class Aim(AimedAt):
             self.leave_out(at)
             return self.optional
         if self.slots is not None or not self.source.has_shown(value):
-            feed = self._feed(at, me, seen)
-            if not isinstance(value, Row) or value not in feed:
-                remedy = f"Return one from the feed {self.feed!r}, or None."
-                raise PomgError(f"{self.name!r} is {value!r}.", remedy)
+            slot = self._slot(self._feed(at, me, seen), value)
             if self.slots is not None:
-                self.slots.values[at] = feed.index(value)
+                self.slots.values[at] = slot
         self.values.values[at] = self.source.table.source.number(value)
         return True
+
+    def _slot(self, feed: Any, value: Any) -> int:
+        picked = self.run.picked.values[0]  # a search would take long in a feed of everyone
+        if isinstance(value, Row) and picked < len(feed) and feed[picked] == value:
+            return picked
+        if not isinstance(value, Row) or value not in feed:
+            remedy = f"Return one from the feed {self.feed!r}, or None."
+            raise PomgError(f"{self.name!r} is {value!r}.", remedy)
+        return feed.index(value)
 
     def leave_out(self, at: int) -> None:
         self.values.values[at] = -1

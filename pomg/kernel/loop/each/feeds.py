@@ -105,7 +105,7 @@ class Feed(tuple["Row", ...]):
 
     def pick(self, rng: Draws, name: str = "pick") -> Any:
         """One of them at random; None if there is none."""
-        at = int(rng.uniform(name) * len(self))
+        at = self._table.run.picked.values[0] = int(rng.uniform(name) * len(self))
         return self[at] if len(self) else None
 
     def where(self, keep: Callable[[Any], Any]) -> "Feed":

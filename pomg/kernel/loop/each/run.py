@@ -56,6 +56,7 @@ class Run:
         self._sources: dict[str, Array] = {}
         self._groups: dict[str, Groups] = {}
         self._found, self._parents = scratch("found"), scratch("parents")
+        self.picked = scratch("picked")  # the place of the latest pick from any feed
         self._failures = Stored("failures", np.zeros(8, np.int64))  # by the code of their reason
         self._notes, self._drew = Stored("notes", np.zeros(2, np.int64)), scratch("drew", bool)
         self.departed = Stored("departed", np.zeros(1, np.int64))

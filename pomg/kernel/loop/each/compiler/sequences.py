@@ -315,10 +315,10 @@ class Sequences(Numbers):
         if isinstance(type_, Indexed):
             return type_.item(position)
         held = type_.value if isinstance(type_, Const) else None
-        first = held[0] if isinstance(held, tuple) and held else None
-        if isinstance(first, Option) and held is options(first.labels):
+        head = held[0] if isinstance(held, tuple) and held else None
+        if isinstance(head, Option) and held is options(head.labels):
             self.known(self.entry_of(type_, literal(0).type))
-            return Value(Label(first.labels), position)
+            return Value(Label(head.labels), position)
         if (each := self.one_by_one(value)) is None:
             return self.item_at(self._packed(type_), position)
         if not each:
