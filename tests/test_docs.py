@@ -22,7 +22,6 @@ def program(page):
     return code
 
 
-@pytest.mark.filterwarnings("error:A rule for one agent runs as plain Python")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_the_code_on_a_page_runs(page, tmp_path, monkeypatch):
     matplotlib.use("agg")

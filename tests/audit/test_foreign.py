@@ -214,7 +214,7 @@ def test_foreign_models_are_calibrated(tmp_path):
         pd.DataFrame(observed).to_csv(tmp_path / "seen.csv", index=False)
         keys = {"observed": {"file": str(tmp_path / "seen.csv")}, "factors": {}}
         study = pomg.audit.Study(
-            scenario, fit={name: {"low": 0.0, "high": high}}, **keys, **settings
+            scenario, fit={name: {"low": 0.0, "high": high}, "points": 200}, **keys, **settings
         )
         (fitted,) = pomg.audit.calibrate(study, **HERE).estimates.to_dict("records")
         return fitted

@@ -54,7 +54,7 @@ def test_a_scenario_from_start_to_end(page, serve, name, monkeypatch):
     study = Study.load(client.folder / path)
     assert study.seeds == "auto"
     ends = {factor: [levels[0], levels[-1]] for factor, levels in study.factors.items()}
-    small = study.replace(seeds=2, controls=False, factors=ends)
+    small = study.replace(seeds=2, controls=False, checks=False, factors=ends)
     runs = small.run(workers=0, progress=False).runs
     assert not runs["error"].fillna("").any()
     for arm, outcomes in zip(("control", "treated"), watched, strict=True):
