@@ -8,6 +8,7 @@ from pomg.exposures.embedding import ModelSource, model_of
 from pomg.exposures.posts import require_posts
 from pomg.exposures.wrappers import Wrapper
 from pomg.kernel.api import Array, Choice, Feed, PomgError, PositiveCount, Rng, State
+from pomg.kernel.rules.masked import complete
 from pomg.kernel.world.keys import texts
 from pomg.llm import Session, Write
 from pomg.llm.requests import Call
@@ -92,5 +93,5 @@ class Translated(Wrapper):
 
 
 def _names(state: State, column: str, rows: Array) -> Array:
-    kind, values = state.columns[column].kind, state.read(column, rows)
+    kind, values = state.columns[column].kind, complete(state.read(column, rows))
     return texts(kind.labels)[values] if isinstance(kind, Choice) else texts(values)

@@ -25,6 +25,7 @@ from pomg.kernel.api import (
 )
 from pomg.kernel.rules.columns import Column, table_of
 from pomg.kernel.rules.families import AsExposure
+from pomg.kernel.rules.masked import unmasked
 
 
 class Wrapper(Among):
@@ -126,7 +127,7 @@ class Delay(Wrapper):
         stamp = state[self._stamp]
         new = (stamp == 0) | (stamp < state.round - 1)  # a new agent's history is its present
         for name in _shown(state, "agents"):
-            now = state[name]
+            now = unmasked(state[name])
             for ago in range(self.rounds + 1):
                 rows = new if ago else stamp < state.round
                 state[self._copy(name, state.round - ago)][rows] = now[rows]
@@ -140,7 +141,7 @@ class Delay(Wrapper):
         newborn = feed[self._stamp] == 0
         if newborn.any():
             for name, values in late.items():
-                values[newborn] = feed[name][newborn]
+                values[newborn] = unmasked(feed[name])[newborn]
         return feed.showing(**late)
 
     @property
@@ -193,7 +194,7 @@ class Noise(Wrapper):
         }
 
     def _misread(self, feed: Feed, name: str, kind: Number | Choice, rng: Rng) -> Array:
-        values = np.asarray(feed[name])
+        values = np.asarray(unmasked(feed[name]))
         draws = [feed.draw(rng, str(at)) for at in range(2 * int(np.prod(kind.shape)))]
         u, v = np.reshape(draws, (2, len(draws) // 2, len(values))).transpose(0, 2, 1)
         u, v = u.reshape(values.shape), v.reshape(values.shape)

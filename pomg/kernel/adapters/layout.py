@@ -18,6 +18,7 @@ from pomg.kernel.loop.observation import Brief, Observation, Seen, seen_by
 from pomg.kernel.rules.columns import full_name, table_of
 from pomg.kernel.rules.families import AsExposure
 from pomg.kernel.rules.kinds import Agent, Choice, Kind, Number, PerSource, Target, Text
+from pomg.kernel.rules.masked import unmasked
 from pomg.kernel.rules.spaces import Grid
 from pomg.kernel.world.state import State
 
@@ -223,7 +224,7 @@ class Layout:
                 numbers[f"mask.{name}"][:-1] = filled
                 ties = _tie_values(seen.shared_ties, feed) if feed.ties else {}
                 for column in feed.numbers:
-                    values = ties[column] if column in ties else seen[column]
+                    values = ties[column] if column in ties else unmasked(seen[column])
                     if column in self.for_roles and seen.table == "agents":
                         values[~seen.has(column)] = feed.numbers[column].blank(1)[0]
                     numbers[f"{name}.{column}"][:-1][filled] = values

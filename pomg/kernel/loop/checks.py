@@ -11,6 +11,7 @@ from pomg.kernel.config.errors import unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import Column, is_own_table, table_of
 from pomg.kernel.rules.kinds import Agent, Text
+from pomg.kernel.rules.masked import unmasked
 from pomg.kernel.world.state import State
 
 _LARGEST = sys.float_info.max
@@ -48,10 +49,8 @@ class Checks:
 
     def claims(self, state: State) -> None:
         """Report any invariant that does not hold, or total that is not conserved."""
-        with state.masked():
-            invariants = state.env.invariants(state)
-        for name, holds in invariants.items():
-            if holds is not True and holds is not np.True_ and not np.ma.filled(holds, True).all():
+        for name, holds in state.env.invariants(state).items():
+            if holds is not True and holds is not np.True_ and not np.all(holds):
                 remedy = "Play this run, and look at what that round writes."
                 state.complain(name, "does not hold", remedy, "The invariant")
         for name, first in self.totals.items():
@@ -73,7 +72,7 @@ class _Total(NamedTuple):
                 known = [*state.env.all_columns, *outcomes]
                 raise unknown("column or outcome in `conserved`", name, known)
             return cls(np.array(outcomes[name]), np.array(outcomes[name]), abs(outcomes[name]))
-        values = np.asarray(state[name]).reshape(-1, *state.columns[name].kind.shape)
+        values = np.asarray(unmasked(state[name])).reshape(-1, *state.columns[name].kind.shape)
         rows = np.arange(len(values))
         if state.columns[name].roles is not None:
             values = values.copy()
@@ -135,6 +134,4 @@ def _check_column(state: State, name: str, table: str, column: Column, first_pos
     remedy = "Keep it in range, as with np.clip, or declare a wider kind."
     if np.isnan(values[at]).any():
         remedy = "Look for a division by zero. If gaps are meant, declare Number(gaps=True)."
-        if column.roles is not None:
-            remedy += " Code on arrays that changes an agent's role must set this column too."
     state.complain(name, f"is declared as {kind}, but holds {values[at]}{whose}", remedy)

@@ -12,6 +12,7 @@ from pomg.kernel.config.names import provided
 from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import BUILT_IN, full_name, table_of
 from pomg.kernel.rules.kinds import Agent
+from pomg.kernel.rules.masked import unmasked
 from pomg.kernel.world.keys import texts
 from pomg.kernel.world.references import as_ids
 from pomg.kernel.world.state import State
@@ -183,7 +184,7 @@ def for_table(
     `labels` a `Choice` stays a position, as in the records of earlier releases.
     """
     column, options = state.columns[name], state.labels(name)
-    values = np.array(state.read(name, rows) if values is None else values)
+    values = np.array(unmasked(state.read(name, rows) if values is None else values))
     if isinstance(column.kind, Agent):
         return as_ids(state, values)
     if name.endswith(".present") and name not in state.env.all_columns:

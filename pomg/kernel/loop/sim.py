@@ -394,11 +394,10 @@ class Sim(results.Results):
         if self._measure_minds is not None:
             outcomes.update(results.as_outcomes(self._measure_minds(self.minds)))
         self.history.append(outcomes)
-        with state.masked():
-            self.ended = "done" in self._hooks and state.round > 0 and bool(state.env.done(state))
-            for name in state.env.final_outcomes:
-                value = getattr(state.env, name)(state) if self.done else np.nan
-                outcomes.update(results.as_outcomes({name: value}))
+        self.ended = "done" in self._hooks and state.round > 0 and bool(state.env.done(state))
+        for name in state.env.final_outcomes:
+            value = getattr(state.env, name)(state) if self.done else np.nan
+            outcomes.update(results.as_outcomes({name: value}))
         if self.ended:
             self._checks.after_early_end(state)
         for watcher in self.watchers:

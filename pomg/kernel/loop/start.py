@@ -42,7 +42,7 @@ from pomg.kernel.world.initial import declare, follow_given_roles, initialize, s
 from pomg.kernel.world.keys import id_order, texts
 from pomg.kernel.world.network import Graph, Network, is_missing, plain_name
 from pomg.kernel.world.rng import Rng, as_rows
-from pomg.kernel.world.roles import has_role
+from pomg.kernel.world.roles import clear_unheld, has_role
 from pomg.kernel.world.state import State
 
 if TYPE_CHECKING:
@@ -92,6 +92,7 @@ def start(env: Rules, seed: int, strict: bool = True) -> State:
             env.inform(state, informed)
         for name, rows, values in given:  # given values override the prior's
             state.arrays[name][rows] = state[name][rows] if name in state.fixed else values
+        clear_unheld(state, ids)
     with state.watching():
         env.setup(state, Rng(state, ids, "setup"))
     check_rules(state)
@@ -228,7 +229,7 @@ def _populate(
             if missing.any():
                 _warn(f"{missing.sum()} agents have no {name!r}, and keep their defaults")
             set_rows(state, name, rows[~missing], values[~missing], "the population")
-            yield name, rows[~missing], state[name][rows[~missing]]
+            yield name, rows[~missing], state.arrays[name][rows[~missing]]
         else:
             _add_attribute(state, name, rows[~missing], values[~missing])
 

@@ -70,8 +70,7 @@ class Event(Component):
         if self.when is None:
             return True
         if not isinstance(self.when, str):
-            with state.masked():
-                return bool(self.when(state))
+            return bool(self.when(state))
         (name, comparison, number), outcomes = _TEST.findall(self.when)[0], state.measure()
         if name not in outcomes:
             raise unknown("outcome", name, outcomes)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from pomg.kernel import fast
 from pomg.kernel.config.errors import PomgError, unknown
 from pomg.kernel.fast import Array
+from pomg.kernel.rules.masked import complete, unmasked
 
 
 class Kind:
@@ -95,6 +96,7 @@ class Number(Kind):
         return stored and values.shape == (n,) and fast.within(values, low, high)
 
     def invalid(self, values: Array) -> Array | None:
+        values = unmasked(values)
         fractional = self.integer and values.dtype.kind == "f"
         if not fractional and fast.within(values.ravel(), *self._safe_range):
             return None
@@ -172,6 +174,7 @@ class Shares(_Options):
         return np.full((n, *self.shape), 1 / len(self.labels))
 
     def invalid(self, values: Array) -> Array | None:
+        values = unmasked(values)
         good = (values >= 0).all(axis=1) & (np.abs(values.sum(axis=1) - 1) < 1e-6)
         return None if good.all() else ~good
 
@@ -321,6 +324,7 @@ def _bound(bound: Array) -> Any:
 
 def shaped(kind: Kind, values: ArrayLike, n: int, what: str) -> Array:
     """Convert `values` to `n` rows of `kind`, without checking them. One value is broadcast."""
+    values = complete(values)
     try:
         array = kind.convert(np.asarray(values, object if kind.dtype is object else None))
     except (TypeError, ValueError) as error:

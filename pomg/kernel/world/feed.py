@@ -12,8 +12,9 @@ from pomg.kernel.config.errors import PomgError
 from pomg.kernel.config.limits import check_limit
 from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import full_name
+from pomg.kernel.rules.masked import Masked, complete, unmasked
 from pomg.kernel.world import hashing, spans
-from pomg.kernel.world.labelled import Labelled, positions, with_labels
+from pomg.kernel.world.labelled import positions, with_labels
 from pomg.kernel.world.rng import Rng, as_rows
 
 if TYPE_CHECKING:
@@ -70,12 +71,14 @@ class Slots:
         column = self._column(name)
         if name in self._altered:
             values = with_labels(self._altered[name].copy(), self._state.labels(column))
-            return self._state.noting_roles(column, values, self._rows())
+            return self._state.masked(column, values, self._rows())
         return self._state.read(column, self._rows())
 
     def spread(self, values: ArrayLike) -> Array:
         """One value per reader, repeated for each of its slots."""
         self._slots()
+        if isinstance(values, Masked):
+            return np.repeat(values, self.count, axis=0)
         found = np.repeat(np.asarray(values), self.count, axis=0)
         return with_labels(found, getattr(values, "labels", None))
 
@@ -87,7 +90,8 @@ class Slots:
         labels = self._state.labels(self._column(values)) if isinstance(values, str) else None
         if labels:
             labels.check_number()
-        *span, data = self._source(values)
+        feed, values = self._holding(values)
+        *span, data = feed._source(values)
         if data.ndim == 1:
             return spans.total(*span, data)
         parts = data.reshape(len(data), int(np.prod(data.shape[1:]))).T
@@ -96,27 +100,27 @@ class Slots:
 
     def mean(self, values: str | ArrayLike, default: ArrayLike = 0.0) -> Array:
         """The mean of each reader's slots, and `default` for a reader who has none."""
-        self._check_held(values)
-        sums = self.sum(values)
-        count = self.count.reshape(-1, *[1] * (sums.ndim - 1))
+        feed, values = self._holding(values)
+        sums = feed.sum(values)
+        count = feed.count.reshape(-1, *[1] * (sums.ndim - 1))
         return np.where(count > 0, sums / np.maximum(count, 1), default)
 
     def sum_within(
         self, values: str | ArrayLike, of: ArrayLike, radius: float
     ) -> tuple[Array, Array]:
         """The sum and the number of values at most `radius` from each reader's `of`."""
-        self._check_held(values)
-        return spans.total_within(*self._source(values), self._each(of, np.float64), float(radius))
+        feed, values = self._holding(values)
+        return spans.total_within(*feed._source(values), self._each(of, np.float64), float(radius))
 
     def max(self, values: str | ArrayLike, default: ArrayLike = -np.inf) -> Array:
-        self._check_held(values)
-        flat = self._values(values)
-        return self.at(flat, spans.best(self._cuts(), self._scores(flat)), default)
+        feed, values = self._holding(values)
+        flat = feed._values(values)
+        return feed.at(flat, spans.best(feed._cuts(), feed._scores(flat)), default)
 
     def min(self, values: str | ArrayLike, default: ArrayLike = np.inf) -> Array:
-        self._check_held(values)
-        flat = self._values(values)
-        return self.at(flat, spans.best(self._cuts(), self._scores(-self._scores(flat))), default)
+        feed, values = self._holding(values)
+        flat = feed._values(values)
+        return feed.at(flat, spans.best(feed._cuts(), feed._scores(-feed._scores(flat))), default)
 
     def best(self, scores: str | ArrayLike) -> Array:
         """Each reader's first slot with the highest score; -1 if it has none."""
@@ -129,6 +133,9 @@ class Slots:
 
     def at(self, values: str | ArrayLike, slots: ArrayLike, default: ArrayLike = 0) -> Array:
         """The value in one slot of each reader, and `default` where there is no such slot."""
+        if isinstance(flat := self._gathered(values), Masked):
+            found = Slots.at(self, flat.stored, slots, default)
+            return flat.like(found, self._at(flat.lacking, slots, False))
         named = isinstance(values, str)
         labels = self._state.labels(self._column(values)) if named else None  # type: ignore[arg-type]
         labels = labels or getattr(values, "labels", None)
@@ -152,7 +159,8 @@ class Slots:
 
     def where(self, keep: ArrayLike) -> Self:
         """Only the slots where `keep` is true. Their slot numbers start again from 0."""
-        kept = np.flatnonzero(self._values(keep))
+        flat = self._gathered(keep)
+        kept = np.flatnonzero(self._values(np.asarray(flat != 0) if type(flat) is Masked else flat))
         return self._select(np.searchsorted(kept, self._cuts()), kept)
 
     def top(
@@ -198,7 +206,7 @@ class Slots:
         return self._flat
 
     def _values(self, values: str | ArrayLike) -> Array:
-        flat = np.asarray(self[values] if isinstance(values, str) else values)
+        flat = np.asarray(complete(self[values] if isinstance(values, str) else values))
         if flat.shape[:1] != (self._cuts()[-1],):
             raise PomgError(
                 f"Expected a value for each of {self._cuts()[-1]} slots, found shape {flat.shape}.",
@@ -208,16 +216,18 @@ class Slots:
 
     def _scores(self, values: str | ArrayLike) -> Array:
         """As float64, in which a missing value ranks last."""
-        self._check_held(values)
         return np.fmax(self._values(values), -np.inf, dtype=np.float64)
 
-    def _check_held(self, values: str | ArrayLike) -> None:
-        """Refuse whole numbers that some of the slots lack, since those would count as 0."""
-        if isinstance(values, str):
-            column = self._state.columns.get(self._column(values))
-            values = self[values] if column and column.roles is not None else ()
-        if isinstance(values, Labelled):
-            values.check_held()
+    def _gathered(self, values: str | ArrayLike) -> Any:
+        """A column's values in place of its name, if they may have gaps."""
+        columns = self._state.masking
+        named = columns and isinstance(values, str) and self._column(values) in columns
+        return self[values] if named else values  # type: ignore[index]
+
+    def _holding(self, values: str | ArrayLike) -> tuple[Self, str | ArrayLike]:
+        """For a statistic: this feed and the values, without the slots whose role lacks them."""
+        flat = self._gathered(values)
+        return (self.where(flat.held), flat.known()) if isinstance(flat, Masked) else (self, values)
 
     def _each(self, values: ArrayLike, dtype: Any) -> Array:
         array = np.asarray(values, dtype)
@@ -324,7 +334,11 @@ class Feed(Slots):
 
     def showing(self, **columns: ArrayLike) -> "Feed":
         """This feed with other values per slot: noisy, late or translated ones, or new ones."""
-        altered = {name: self._values(np.asarray(values)) for name, values in columns.items()}
+        by_roles = self._state.masking
+        altered = {
+            name: self._values(np.asarray(unmasked(values) if name in by_roles else values))
+            for name, values in columns.items()
+        }
         return Feed(self._state, self._ids, self._span, self.table, {**self._altered, **altered})
 
     def selected(self, cuts: Array, positions: Array) -> "Feed":
@@ -345,6 +359,6 @@ class Feed(Slots):
         places = np.arange(len(self))
         order = np.concatenate([self.spread(places), other.spread(places)]).argsort(kind="stable")
         names = {**self._altered, **other._altered}
-        altered = {name: np.concatenate([self[name], other[name]])[order] for name in names}
+        altered = {n: np.concatenate([unmasked(self[n]), unmasked(other[n])])[order] for n in names}
         rows = np.concatenate([self._rows(), other._rows()])[order]
         return self._with(self._cuts() + other._cuts(), rows, altered)

@@ -16,7 +16,7 @@ from pomg.kernel.world import moving
 from pomg.kernel.world.labelled import positions
 from pomg.kernel.world.references import clear_references
 from pomg.kernel.world.rng import Rng
-from pomg.kernel.world.roles import absent, deal_roles, has_role
+from pomg.kernel.world.roles import clear_unheld, deal_roles, has_role
 
 if TYPE_CHECKING:
     from pomg.kernel.world.state import State
@@ -57,6 +57,8 @@ def _add(state: "State", name: str, column: Column) -> None:
     state.columns[name] = column
     if isinstance(column.kind, Agent) and column.derive is None and name not in state.references:
         state.references += (name,)
+    if column.roles is not None:
+        state.masking |= {name}
     if name not in state.arrays and column.derive is None:
         rows = 1 if table == "world" else max(state.size(table), 1)
         check_limit("cells", rows * math.prod(column.kind.shape), f"The column {name!r}")
@@ -116,17 +118,10 @@ def follow_given_roles(state: "State", given: Iterable[tuple[str, Array, Array]]
     clear_unheld(state, state.everyone)
 
 
-def clear_unheld(state: "State", ids: Array) -> None:
-    """Empty the columns that the roles of these agents do not have."""
-    for name, column in state.env.all_columns.items():
-        if column.roles is not None and column.derive is None:
-            state.arrays[name][ids[~state.holders(name, ids)]] = absent(column.kind)
-
-
 def tidy(state: "State") -> None:
     """After code on arrays: clear references to the departed, and columns that roles lack."""
     clear_references(state)
-    if "role" in state:
+    if state.masking and "role" not in state.arrays:  # a derived role changes unseen
         clear_unheld(state, state.everyone)
 
 

@@ -7,6 +7,7 @@ from hashlib import blake2b
 import numpy as np
 
 from pomg.kernel.fast import Array
+from pomg.kernel.rules.masked import Masked
 from pomg.kernel.world import hashing
 
 
@@ -50,7 +51,10 @@ def rank_among_equals(values: Array) -> Array:
 
 
 def group_numbers(values: Array) -> Array:
-    """A number for each distinct value, and -1 for NaN and for empty text."""
+    """A number for each distinct value, and -1 for NaN, empty text and gaps."""
+    if isinstance(values, Masked):
+        return np.where(values.held, group_numbers(values.stored), -1)
+    values = np.asarray(values)
     groups = np.unique(values, return_inverse=True, axis=0 if values.ndim > 1 else None)[1]
     if values.dtype == object:
         return np.where(values == "", -1, groups)

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from pomg.kernel.config.errors import PomgError
 from pomg.kernel.fast import Array
 from pomg.kernel.rules.kinds import Choice
 from pomg.kernel.rules.labels import Labels, Option, options
+from pomg.kernel.rules.masked import Masked, complete
 
 _EQUALITY = (np.equal, np.not_equal)
-_COMPARISONS = (np.equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _ARITHMETIC = (np.add, np.subtract, np.multiply, np.true_divide, np.power, np.matmul)
 _LOGIC = (np.logical_not, np.logical_and, np.logical_or, np.invert, np.bitwise_and, np.bitwise_or)
 # These only move or pick entries, so their results have the same labels.
@@ -25,13 +24,11 @@ class Labelled(np.ndarray):
     """An array of positions that knows its `labels`. Arithmetic on it gives plain arrays."""
 
     labels: Labels | None = None
-    lacking: Array | None = None  # true for agents whose role lacks the column
 
     def __getitem__(self, index: Any) -> Any:
         found = self.view(np.ndarray)[index]
         if isinstance(found, np.ndarray):
-            part = with_labels(found, self.labels)
-            return part if self.lacking is None else with_lacking(part, self.lacking[index])
+            return with_labels(found, self.labels)
         if self.labels is None:
             return found
         return options(self.labels)[found] if 0 <= found < len(self.labels.texts) else found
@@ -54,20 +51,7 @@ class Labelled(np.ndarray):
         return with_labels, (self.view(np.ndarray), self.labels)
 
     def copy(self, order: Any = "C") -> Any:
-        copied = with_labels(np.array(self, order=order), self.labels)
-        return copied if self.lacking is None else with_lacking(copied, self.lacking)
-
-    def mean(self, *given: Any, **named: Any) -> Any:
-        self.check_held()
-        return super().mean(*given, **named)
-
-    def check_held(self) -> None:
-        """Refuse a statistic that would count the agents who lack the column as 0."""
-        if self.lacking is not None and self.lacking.any():
-            raise PomgError(
-                "A statistic was taken over agents whose role lacks the column.",
-                "Use state.present(name), or a feed of one role, such as everyone:role=NAME.",
-            )
+        return with_labels(np.array(self, order=order), self.labels)
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -85,13 +69,11 @@ class Labelled(np.ndarray):
         return self.view(np.ndarray).astype(dtype, *rest, **more)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **more: Any) -> Any:
-        if method == "reduce" and ufunc in (np.minimum, np.maximum):
-            self.check_held()
-        if ufunc in _COMPARISONS:
-            inputs = tuple(map(_with_nan, inputs))
+        if Masked in map(type, inputs):
+            return NotImplemented
         for labels in (x.labels for x in inputs if isinstance(x, Labelled) and x.labels):
             if ufunc in _EQUALITY:
-                inputs = tuple(_compared(labels, x) for x in inputs)
+                inputs = tuple(positions(labels, x, comparing=True) for x in inputs)
                 break
             if ufunc in _ARITHMETIC:
                 labels.check_number()
@@ -104,6 +86,8 @@ class Labelled(np.ndarray):
         return getattr(ufunc, method)(*map(_plain, inputs), **more)
 
     def __array_function__(self, function: Any, types: Any, given: Any, named: Any) -> Any:
+        if Masked in types:
+            return NotImplemented
         if function in _FUNCTIONS:
             found = _FUNCTIONS[function](function, given, named)
             if found is not NotImplemented:
@@ -119,9 +103,7 @@ def _is_in(function: Any, given: Any, named: dict[str, Any]) -> Any:
     if labels is None:
         return NotImplemented
     wanted = list(given[1]) if isinstance(given[1], set | frozenset) else given[1]
-    return np.isin(
-        _compared(labels, given[0]), positions(labels, wanted, True), *given[2:], **named
-    )
+    return np.isin(_plain(given[0]), positions(labels, wanted, True), *given[2:], **named)
 
 
 def _where(function: Any, given: Any, named: dict[str, Any]) -> Any:
@@ -200,20 +182,6 @@ for _name in _METHODS:
     setattr(Labelled, _name, _method_keeping_labels(_name))
 
 
-def with_lacking(values: Array, lacking: Array) -> Array:
-    """A view of `values` that knows which agents' roles lack the column."""
-    found = values if isinstance(values, Labelled) else values.view(Labelled)
-    found.lacking = lacking
-    return found
-
-
-def _with_nan(values: Any) -> Any:
-    """Whole numbers with NaN for agents who lack them, so that comparisons are false there."""
-    if isinstance(values, Labelled) and values.labels is None and values.lacking is not None:
-        return np.where(values.lacking, np.nan, np.asarray(values))
-    return values
-
-
 def with_labels(values: Array, labels: Labels | None) -> Array:
     if labels is None:
         return values
@@ -230,6 +198,7 @@ def labels_of(name: str, kind: object) -> Labels | None:
 
 def positions(labels: Labels | None, values: Any, comparing: bool = False) -> Any:
     """Labels, and the options of another `Choice`, as positions among `labels`."""
+    values = complete(values)
     if labels is None:
         return _plain(values)
     if isinstance(values, str | Option):
@@ -252,13 +221,6 @@ def positions(labels: Labels | None, values: Any, comparing: bool = False) -> An
         labels.position(v) if isinstance(v, str | Option) else v for v in array.ravel().tolist()
     ]
     return np.array(each).reshape(array.shape)
-
-
-def _compared(labels: Labels, values: Any) -> Any:
-    """Positions for a test of equality, in which an agent who lacks the column equals nothing."""
-    found = positions(labels, values, comparing=True)
-    lacking = getattr(values, "lacking", None)
-    return found if lacking is None else np.where(lacking, np.nan, found)
 
 
 def _labels_of(values: Any) -> Labels | None:

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pomg.kernel.rules.masked import complete
+
 if TYPE_CHECKING:
     from pomg.kernel.world.store import Store
 
@@ -18,7 +20,7 @@ class References(np.ndarray):
         return ~(self == other)
 
     def __setitem__(self, index: Any, values: Any) -> None:
-        np.asarray(self)[index] = -1 if values is None else values
+        np.asarray(self)[index] = -1 if values is None else complete(values)
 
     def __array_wrap__(self, array: Any, context: Any = None, scalar: bool = False) -> Any:
         return array[()] if scalar else np.asarray(array)

@@ -8,6 +8,8 @@ from pomg.kernel.config.errors import PomgError
 from pomg.kernel.fast import Array
 from pomg.kernel.rules.kinds import Choice, Kind
 from pomg.kernel.rules.roles import apportion
+from pomg.kernel.world.labelled import Labelled, positions
+from pomg.kernel.world.watched import check_whole
 
 if TYPE_CHECKING:
     from pomg.kernel.world.store import Store
@@ -26,9 +28,9 @@ def role_position(state: "Store", role: str) -> int:
 
 def role_mask(state: "Store", roles: Any) -> Array:
     """For each label of the column `role`, whether it is one of `roles`."""
-    positions = [role_position(state, role) for role in roles]
+    chosen = [role_position(state, role) for role in roles]
     mask = np.zeros(len(state.env.all_labels["role"].texts), bool)
-    mask[positions] = True
+    mask[chosen] = True
     return mask
 
 
@@ -44,20 +46,36 @@ def has_role(state: "Store", rows: Array, roles: Any) -> Array:
 def deal_roles(state: "Store") -> None:
     """Give the agents of a new run their roles: the first rows get the first role, and so on."""
     counts = apportion(state.env.roles, state.size())
-    positions = [role_position(state, role) for role in counts]
-    state.arrays["role"][:] = np.repeat(positions, list(counts.values()))
+    dealt = [role_position(state, role) for role in counts]
+    state.arrays["role"][:] = np.repeat(dealt, list(counts.values()))
 
 
-def with_gaps(state: "Store", name: str, rows: Array) -> Array:
-    """Some rows of a column, with NaN where a role lacks it and the array holds a 0 instead."""
-    values = np.asarray(state.read(name, rows))
-    if state.columns[name].roles is None or values.dtype == object:
-        return values
-    values = values.astype(float)
-    values[~state.holders(name, rows)] = np.nan
-    return values
+def clear_unheld(state: "Store", ids: Array) -> None:
+    """Blank the columns that the roles of these agents lack, so that a new role starts afresh."""
+    for name in state.masking:
+        if name in state.arrays:
+            state.arrays[name][ids[~state.holders(name, ids)]] = state.columns[name].kind.blank(1)
+
+
+class Roles(Labelled):
+    """The column `role`. It can only be assigned to, which also changes an agent's columns."""
+
+    state: "Store | None" = None
+
+    @classmethod
+    def of(cls, state: "Store") -> Array:
+        roles = state.arrays["role"].view(cls)
+        roles.state, roles.labels, roles.flags.writeable = state, state.labels("role"), False
+        return roles
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        if self.state is None:  # an array that NumPy has made from the column
+            return super().__setitem__(index, values)
+        check_whole("role", self.dtype, values, self.state.complain)
+        self.state.arrays["role"][: len(self)][index] = positions(self.labels, values)
+        return clear_unheld(self.state, np.arange(len(self))[index].ravel())
 
 
 def absent(kind: Kind) -> Any:
-    """What an array holds for an agent whose role lacks the column: NaN, or else a blank."""
+    """What a table holds for an agent whose role lacks the column: NaN, or else a blank."""
     return np.nan if np.dtype(kind.dtype).kind == "f" else kind.blank(1)[0]

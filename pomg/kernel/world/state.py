@@ -13,11 +13,11 @@ from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import BUILT_IN, table_of
 from pomg.kernel.world import hashing, moving, places, posts
 from pomg.kernel.world.feed import Feed
-from pomg.kernel.world.initial import clear_unheld, declarations, initialize
+from pomg.kernel.world.initial import declarations, initialize
 from pomg.kernel.world.keys import group_numbers, keys_of, name_key, rank_among_equals, texts
 from pomg.kernel.world.references import clear_references
 from pomg.kernel.world.rng import Rng, as_rows
-from pomg.kernel.world.roles import has_role, with_gaps
+from pomg.kernel.world.roles import clear_unheld, has_role
 from pomg.kernel.world.tied import TiedState
 
 
@@ -41,8 +41,7 @@ class State(TiedState):
 
     def measure(self) -> Mapping[str, Any]:
         """The scenario's outcomes as they are now."""
-        with self.masked():
-            return self.env.measure(self)
+        return self.env.measure(self)
 
     # Feeds
 
@@ -58,7 +57,7 @@ class State(TiedState):
     def alike(self, ids: Array, column: str) -> Feed:
         """For each of `ids`, the other agents with its value of `column`. NaN matches nobody."""
         everyone = self.everyone
-        group = group_numbers(with_gaps(self, column, everyone))
+        group = group_numbers(self.read(column, everyone))
         here = np.searchsorted(everyone, ids)
         twice = np.tile(group, 2).argsort(kind="stable")
         first = twice.argsort()[here] + 1

@@ -14,15 +14,15 @@ from pomg.kernel.fast import Array, with_capacity
 from pomg.kernel.rules.columns import BUILT_IN, POSTS, Column, full_name, is_own_table, table_of
 from pomg.kernel.rules.kinds import Agent, Choice, shaped
 from pomg.kernel.rules.labels import Labels
+from pomg.kernel.rules.masked import Masked, complete, unmasked
 from pomg.kernel.rules.scenario import Rules
 from pomg.kernel.world.keys import keyed, name_key
-from pomg.kernel.world.labelled import positions, with_labels, with_lacking
+from pomg.kernel.world.labelled import positions, with_labels
 from pomg.kernel.world.ledger import ACTIVATIONS, LAST_ROUND, NTH, STATUS
-from pomg.kernel.world.masked import masked
 from pomg.kernel.world.network import Network
 from pomg.kernel.world.references import References
 from pomg.kernel.world.rng import as_rows
-from pomg.kernel.world.roles import absent, has_role
+from pomg.kernel.world.roles import Roles, has_role
 from pomg.kernel.world.watched import check_whole, watch
 
 
@@ -56,7 +56,7 @@ class Store:
         self.invalid = 0  # how many of those were decisions that were invalid, or never came
         self.strict = True  # whether a fault in the scenario's code stops the run
         self.watched: dict[str, Array] | None = None  # the columns handed out while watching
-        self.masking = False  # whether a column with `roles` is read as a masked array
+        self.masking: frozenset[str] = frozenset()  # the columns that only some roles have
         self.references: tuple[str, ...] = ()  # the stored columns that refer to agents
         self._warned: frozenset[str] = frozenset()
         self.drew = False  # whether any random number has been drawn
@@ -137,23 +137,12 @@ class Store:
         finally:
             self.watched = None
 
-    @contextmanager
-    def masked(self) -> Iterator[None]:
-        """Within this block, a column with `roles` is read with the other agents masked."""
-        before, self.masking = self.masking, True
-        try:
-            yield
-        finally:
-            self.masking = before
-
     # Reading
 
     def __contains__(self, name: str) -> bool:
         return name in self.columns
 
     def __getitem__(self, name: str) -> Array:
-        if self.masking and name in self.columns and self.columns[name].roles is not None:
-            return self._masked(name, np.arange(self.size()))
         stored = self.arrays.get(name)
         if stored is None:
             return self.read(name, np.arange(self.size(self._table_of(name))))
@@ -161,13 +150,17 @@ class Store:
             stored = stored.view()
             stored.flags.writeable = False
             return stored
+        if name == "role" and self.masking:
+            return Roles.of(self)
         if name in self.references:
-            return stored.view(References)
-        if self.watched is None or name not in self.env.all_columns:
-            return self.noting_roles(name, with_labels(stored, self.labels(name)))
-        if name not in self.watched:
-            self.watched[name] = watch(name, stored, self.complain, self.labels(name))
-        return self.noting_roles(name, self.watched[name])
+            found: Array = stored.view(References)
+        elif self.watched is None or name not in self.env.all_columns:
+            found = with_labels(stored, self.labels(name))
+        elif name in self.watched:
+            found = self.watched[name]
+        else:
+            found = self.watched[name] = watch(name, stored, self.complain, self.labels(name))
+        return self.masked(name, found, np.arange(len(found))) if name in self.masking else found
 
     def _table_of(self, name: str) -> str:
         if name not in self.columns:
@@ -181,21 +174,18 @@ class Store:
             found = self._values(name, rows)
         else:
             holders, found = self.holders(name, rows), column.kind.blank(len(rows))
-            found[~holders] = absent(column.kind)
             found[holders] = self._values(name, np.asarray(rows)[holders])
         if column is not None and isinstance(column.kind, Agent):
-            return np.asanyarray(found).view(References)
-        return self.noting_roles(name, with_labels(found, self.labels(name)), rows)
+            found = np.asanyarray(found).view(References)
+        return self.masked(name, with_labels(found, self.labels(name)), rows)
 
-    def noting_roles(self, name: str, values: Array, rows: Array | None = None) -> Array:
-        """Mark the rows whose role lacks the column, where the array can hold no NaN for them."""
-        column = self.columns.get(name)
-        if column is None or column.roles is None or values.dtype.kind != "i":
+    def masked(self, name: str, values: Array, rows: Array) -> Array:
+        """The `values` of some rows of a column, with gaps for the agents whose role lacks it."""
+        if name not in self.masking:
             return values
-        if isinstance(column.kind, Agent) or column.kind.shape:
-            return values
-        rows = np.arange(len(values)) if rows is None else rows
-        return with_lacking(values, ~self.holders(name, rows))
+        lacking = ~self.holders(name, rows).reshape(-1, *[1] * (values.ndim - 1))
+        coded = isinstance(self.columns[name].kind, Agent | Choice)
+        return Masked(values, lacking, name, coded).like(values, lacking)
 
     def _values(self, name: str, rows: Array) -> Array:
         stored = self.arrays.get(name)
@@ -215,9 +205,6 @@ class Store:
         """For each of these rows, whether its role has the column."""
         roles = self.columns[name].roles
         return np.ones(len(rows), bool) if roles is None else has_role(self, rows, roles)
-
-    def _masked(self, name: str, rows: Array) -> Array:
-        return masked(self.read(name, rows), ~self.holders(name, rows), self.labels(name))
 
     def labels(self, name: str) -> Labels | None:
         """The labels of a column that is a `Choice`, or else None."""
@@ -254,18 +241,13 @@ class Store:
         return rows.copy()
 
     def present(self, name: str, role: str | None = None) -> Array:
-        """A column without those who have left, as a measure wants it; with `role`, only theirs.
-
-        A column that only some roles have comes as a masked array, whose statistics skip the rest.
-        """
+        """A column without those who have left, as a measure wants it; with `role`, only theirs."""
         table = self._table_of(name)
         if table == "world":
             return self[name]
         rows = self.rows(table)
         if role is not None:
             return self.read(name, self._in_role(name, rows, role))
-        if self.columns[name].roles is not None:
-            return self._masked(name, rows)
         return self[name] if len(rows) == self.size(table) else self.read(name, rows)
 
     def _in_role(self, name: str, rows: Array, role: str) -> Array:
@@ -331,13 +313,22 @@ class Store:
         if name not in self.arrays:
             raise unknown("stored column", name, self.arrays.keys() & self.columns.keys())
         values = -1 if values is None and name in self.references else values
+        if name in self.masking or (name == "role" and self.masking):  # for those who have it
+            held = self.holders(name, np.arange(self.size()))
+            given: Any = np.array(values) if isinstance(values, list | tuple) else values
+            has_rows = np.ndim(given) > len(self.columns[name].kind.shape)
+            self[name][held] = given[held] if has_rows else given
+            return
+        values = values if name in self.env.all_columns else unmasked(values)  # as a rule's copy
         check_whole(name, self.arrays[name].dtype, values, self.complain)
         self.arrays[name][...] = positions(self.labels(name), values)
 
     def add(self, name: str, targets: ArrayLike, amounts: ArrayLike) -> None:
         """Add to others' rows. Repeated targets all count, in order; -1 is nobody."""
-        column, rows = np.asarray(self[name]), as_rows(targets)
-        each = np.asarray(amounts)
+        column, rows = np.asarray(unmasked(self[name])), as_rows(targets)
+        if name in self.masking:
+            complete(self[name][rows[rows >= 0]])
+        each = np.asarray(complete(amounts))
         if np.can_cast(each.dtype, column.dtype):  # np.add.at is ten times slower on mixed types
             each = each.astype(column.dtype, copy=False)
         elif (each != each.astype(column.dtype)).any():

@@ -10,6 +10,7 @@ import numpy as np
 
 from pomg.kernel.fast import Array
 from pomg.kernel.rules.labels import Labels
+from pomg.kernel.rules.masked import complete
 from pomg.kernel.world.labelled import VALUES_AT, Labelled
 
 Complain = Callable[[str, str, str], None]  # the column, what is wrong with it, and the remedy
@@ -42,7 +43,6 @@ class Watched(Labelled):
         if isinstance(index, np.ndarray | list | tuple) and _repeats(index, self.shape):
             gathered = found.view(_Gathered)
             gathered.column, gathered.index, gathered.labels = self.name, index, self.labels
-            gathered.lacking = getattr(found, "lacking", None)
             return gathered
         if not isinstance(index, np.ndarray) and np.may_share_memory(
             np.asarray(found), np.asarray(self)
@@ -87,14 +87,13 @@ class _Gathered(Labelled):
 def watch(name: str, column: Array, complain: Complain, labels: Labels | None) -> Array:
     watched = column.view(Watched)
     watched.name, watched.complain, watched.labels = name, complain, labels
-    watched.lacking = getattr(column, "lacking", None)
     return watched
 
 
 def check_whole(name: str, dtype: Any, values: Any, complain: Complain) -> None:
     if dtype.kind != "i":
         return
-    given = np.asarray(values)
+    given = np.asarray(complete(values))
     if given.dtype.kind == "f":
         cut = given[given != np.floor(given)]
         if len(cut):

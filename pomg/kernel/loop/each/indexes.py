@@ -9,7 +9,6 @@ from pomg.kernel.loop.each.marks import python_only
 from pomg.kernel.loop.each.tables import Stored
 from pomg.kernel.world import ties
 from pomg.kernel.world.keys import group_numbers
-from pomg.kernel.world.roles import with_gaps
 from pomg.kernel.world.state import State
 
 if TYPE_CHECKING:
@@ -116,9 +115,10 @@ class Groups:
         self._list(self._read(self.run.synced()))
 
     def _read(self, state: State) -> Array:
-        if state.columns[self.name].roles is None:
+        if self.name not in state.masking:
             return np.asarray(state[self.name])
-        return with_gaps(state, self.name, np.arange(state.size()))
+        groups = group_numbers(state[self.name])
+        return np.where(groups < 0, np.nan, groups)
 
     def _list(self, values: Array) -> None:
         # Integers serve as their own group numbers, so that a write needs no regrouping.

@@ -10,7 +10,7 @@ from pomg.kernel.loop.each.fields import WRITE, Field, Labelled, Numbers
 from pomg.kernel.loop.each.marks import python_only
 from pomg.kernel.loop.each.tables import Row, Stored
 from pomg.kernel.world import ties
-from pomg.kernel.world.roles import absent, role_mask, role_position
+from pomg.kernel.world.roles import role_mask, role_position
 
 if TYPE_CHECKING:
     from pomg.kernel.loop.each.run import Run
@@ -26,9 +26,7 @@ class ForRoles(Field):
         column = self.run.columns[self.name]
         self.field, self.role = field, self.run.stored("role")
         self.held = role_mask(self.run.state, column.roles).data  # by the position of a role
-        blank = column.kind.blank(1)
-        self.blank = Stored("blank", blank).values
-        self.absent = Stored("absent", np.full_like(blank, absent(column.kind))).values
+        self.blank = Stored("blank", column.kind.blank(1)).values
 
     def get(self, row: Row) -> Any:
         if not self.held[self.role.values[row._row]]:
@@ -41,15 +39,12 @@ class ForRoles(Field):
         self.field.set(row, value)
 
     def change_role(self, row: int, old: int, new: int) -> None:
-        """Reset the column for an agent who gains it with a new role, or empty it for one who loses
-        it.
-        """
+        """Blank the column for an agent who gains it with a new role, or loses it."""
         field = self.field
         if self.held[old] != self.held[new] and isinstance(field, Numbers):
             size = len(self.blank)
             for at in range(size):
-                first = self.blank[at] if self.held[new] else self.absent[at]
-                field.stored.values[row * size + at] = first
+                field.stored.values[row * size + at] = self.blank[at]
             field.update_indexes(row)
 
     @python_only

@@ -124,11 +124,8 @@ class _BoundedState:
             raise Unbounded  # it is derived
         if name in state.references and not self._unwritten("departed"):
             raise Unbounded  # the loop does not write it when an agent leaves
-        if name in state and state.columns[name].roles is not None:
-            if not self._unwritten(name, "role"):
-                raise Unbounded
-            with state.masked():
-                return state[name]
+        if name in state.masking and not self._unwritten(name, "role"):
+            raise Unbounded
         if name not in self._written:
             return state[name]
         now = state.arrays[name]
