@@ -30,6 +30,7 @@ Cy,Di,home,4,7
 @pytest.fixture(params=["POMG_PLAIN", "POMG_COMPILE"])
 def either_way(request, monkeypatch):
     monkeypatch.setenv(request.param, "1")
+    return request.param
 
 
 @pytest.fixture
@@ -340,6 +341,69 @@ def test_a_policy_reads_the_shown_columns_of_its_own_ties(either_way, contacts):
 @each
 def by_weights(me, feed, rng):
     return {"say": sum(feed.weights)}
+
+
+def by_weights_on_arrays(obs, rng):
+    feed = obs.feed.where(obs.feed["said"] >= 0)
+    return {"say": feed.sum(feed.weights)}
+
+
+class Weighing(Talk):
+    rounds, columns = 1, Talk.columns | {"ties.weight": shown(Number(0))}
+
+
+@pomg.declares(layer="work")
+def colleagues(state, ids, rng):
+    return state.neighbors(ids, layer="work")
+
+
+@pytest.mark.parametrize(
+    ("exposure", "sums"),
+    [
+        ("neighbors", [3.5, 2.5, 5, 4]),
+        ("neighbors:layer=home", [2, 2, 4, 4]),
+        ("sample:among=(neighbors:layer=work)", [0.5, 0.5, 0, 0]),
+        ("mix:rules=[(neighbors:layer=work),(neighbors:layer=school)]", [1.5, 0.5, 1, 0]),
+        ("mix:rules=[(neighbors:layer=work),neighbors]", [3.5, 2.5, 5, 4]),
+        (colleagues, [0.5, 0.5, 0, 0]),
+    ],
+)
+def test_the_weights_of_a_feed_are_those_of_its_layers(either_way, contacts, exposure, sums):
+    for policy in by_weights, by_weights_on_arrays:
+        sim = pomg.run(Weighing, policy, network=contacts, exposure=exposure)
+        assert sim.state["said"].tolist() == sums
+        assert either_way == "POMG_PLAIN" or not sim.sweeps.plain
+
+
+def test_feeds_of_different_layers_do_not_share_their_weights(either_way, contacts):
+    class Both(Weighing):
+        feeds = {"feed": "neighbors:layer=home", "work": "neighbors:layer=work"}
+
+    sim = pomg.run(Both, by_weights_on_arrays, network=contacts)
+    assert sim.state["said"].tolist() == [2, 2, 4, 4]
+    with pytest.raises(PomgError, match="show different layers"):
+        pomg.run(Both, by_weights, network=contacts)
+
+
+def test_link_sets_columns_only_where_it_is_clear_which_tie_is_meant(either_way, contacts):
+    class Linking(Flu):
+        other: int = 2
+
+        @stage
+        def meet(self, world, me, rng):
+            if me.health == "ill":
+                world.link(me, world.agents[1])
+                world.link(me, world.agents[self.other], weight=9)
+
+    sim, on_arrays = pomg.run(Linking, network=contacts), pomg.Sim(Flu(network=contacts))
+    on_arrays.state.link([0], [1])
+    on_arrays.state.link([0], [2], weight=9)
+    assert listed(sim) == listed(on_arrays) == [*TIES[:2], ("Ann", "Cy", 9, "school", 1), TIES[3]]
+    assert either_way == "POMG_PLAIN" or not sim.sweeps.plain
+    with pytest.raises(PomgError, match="ties in several layers"):
+        pomg.run(Linking, network=contacts, other=1)
+    with pytest.raises(PomgError, match="ties in several layers"):
+        on_arrays.state.link([0], [1], weight=9)
 
 
 @each

@@ -153,8 +153,9 @@ class Seen(Slots):
     is right for a `Target`.
     """
 
-    __slots__ = ("_origin", "_referred", "_turn")
+    __slots__ = ("_exposure", "_origin", "_referred", "_turn")
     _turn: Turn
+    _exposure: Any  # the rule that built it, if any
     _referred: bool  # whether its agents are seen through a reference
     _origin: Array | None  # for a narrowed feed, each slot's number in the whole one
 
@@ -165,7 +166,7 @@ class Seen(Slots):
         if self.table != "agents":
             return np.ones(len(self._rows()))
         state.check_visible("ties.weight")
-        return state.weights(self.spread(self._ids), self._rows())
+        return state.weights(self.spread(self._ids), self._rows(), self._exposure)
 
     @property
     def has_ties(self) -> bool:
@@ -248,14 +249,14 @@ class Seen(Slots):
 
     def _select(self, cuts: Array, positions: Array) -> Self:
         seen = super()._select(cuts, positions)
-        seen._turn, seen._referred = self._turn, self._referred
+        seen._turn, seen._referred, seen._exposure = self._turn, self._referred, self._exposure
         seen._origin = (self.slot if self._origin is None else self._origin)[positions]
         return seen
 
 
-def _as_seen(turn: Turn, feed: Feed, referred: bool = False) -> Seen:
+def _as_seen(turn: Turn, feed: Feed, referred: bool = False, exposure: Any = None) -> Seen:
     seen = feed.recast(Seen)
-    seen._turn, seen._origin, seen._referred = turn, None, referred
+    seen._turn, seen._origin, seen._referred, seen._exposure = turn, None, referred, exposure
     return seen
 
 
@@ -362,7 +363,9 @@ class Observation:
         if name not in self._seen:
             turn, column = self._turn, self.brief.columns.get(name)
             if name in turn.brief.feeds or column is None or not isinstance(column.kind, Agent):
-                self._seen[name] = _as_seen(turn, turn.feed(name))
+                self._seen[name] = _as_seen(
+                    turn, turn.feed(name), exposure=turn.live().env.feeds.get(name)
+                )
             else:
                 self._seen[name] = _referred(turn, turn.ids, name, column.kind, self[name])
         return self._seen[name]

@@ -66,6 +66,7 @@ class AsExposure(AsRule):
     most = Fact[int | None](None)  # the most slots in one reader's feed
     ranks_by = Fact[Sequence[str]](())  # hidden columns that its order may give away
     defines_reach = Fact[bool](False)  # other rules choose within it, if it is the scenario's
+    layer = Fact[str | None](None)  # the layer of ties along which it shows agents
     stands_for = Fact[Hook](None)  # (state): the rule that it delegates to in this run
 
 

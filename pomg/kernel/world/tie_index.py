@@ -75,13 +75,16 @@ def select(
 
 
 @compiled
-def weight(lists: Array, pool: Array, weights: Array, a: int, b: int) -> float:
-    """The weights of the ties from `a` to `b`, added up; 1 where there is none."""
+def weight(
+    lists: Array, pool: Array, weights: Array, layers: Array, counted: Array, a: int, b: int
+) -> float:
+    """The weights of the ties from `a` to `b` in the `counted` layers, added up; else 1."""
     start, stop = between(lists, pool, a, b)
-    total = 0.0
+    total, tied = 0.0, False
     for at in range(start, stop):
-        total += weights[pool[at] & ROW]
-    return total if start < stop else 1.0
+        if counted[layers[pool[at] & ROW]]:
+            total, tied = total + weights[pool[at] & ROW], True
+    return total if tied else 1.0
 
 
 @compiled
@@ -202,10 +205,12 @@ def between_all(lists: Array, pool: Array, a: Array, b: Array) -> tuple[Array, A
 
 
 @compiled
-def weight_all(lists: Array, pool: Array, weights: Array, a: Array, b: Array) -> Array:
+def weight_all(
+    lists: Array, pool: Array, weights: Array, layers: Array, counted: Array, a: Array, b: Array
+) -> Array:
     out = np.empty(len(a))
     for at in range(len(a)):
-        out[at] = weight(lists, pool, weights, a[at], b[at])
+        out[at] = weight(lists, pool, weights, layers, counted, a[at], b[at])
     return out
 
 

@@ -6,13 +6,15 @@ go on holding ties while it breaks some. Compaction keeps the order of the rows,
 depends on when it happens.
 """
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pomg.kernel.config.component import parts
 from pomg.kernel.config.errors import PomgError
 from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import KEY, hidden
+from pomg.kernel.rules.families import AsExposure
 from pomg.kernel.rules.kinds import Choice
 from pomg.kernel.world import tie_index
 from pomg.kernel.world.network import Graph
@@ -147,6 +149,28 @@ def _take_weights(state: "TiedState", graph: Graph) -> None:
     pairs = graph.find(a, b) if graph.directed else graph.find(np.minimum(a, b), np.maximum(a, b))
     single = np.bincount(pairs)[pairs] == 1
     state.arrays[WEIGHT][single] = graph.weights[pairs[single]]
+
+
+def layers_shown(state: "TiedState", rule: Any) -> Array:
+    """For each layer, whether the feed of an exposure rule goes along it. With None, all do."""
+    labels = state.labels(LAYER)
+    if labels is None or rule is None:
+        return np.ones(len(labels.texts) if labels else 1, bool)
+    shown = np.zeros(len(labels.texts), bool)
+    for part in parts(rule):
+        layer, stands_for = AsExposure(part).layer, AsExposure(part).stands_for
+        if layer is not None:
+            shown[labels.position(layer)] = True
+        elif len([*parts(part)]) == 1:  # it wraps no other rule
+            shown |= layers_shown(state, stands_for and stands_for(state))
+    return shown
+
+
+def refuse_unnamed_layer() -> None:
+    raise PomgError(
+        "link() was given columns for a pair that has ties in several layers.",
+        'Name the one to set, as in link(a, b, "home", ...).',
+    )
 
 
 def one_in_each_layer(state: "TiedState", row: int, layer: int) -> PomgError:

@@ -267,13 +267,17 @@ class TiedState(PlacedState):
             raise unknown(name[5:], written, kind.labels)
         raise PomgError(f"A tie was given {name[5:]} = {written}.", f"It must be {kind}.")
 
-    def weights(self, a: Array, b: Array) -> Array:
-        """The weight from each of `a` to `b`, added over layers; 1 where there is no tie."""
+    def weights(self, a: Array, b: Array, exposure: object = None) -> Array:
+        """The weight from each of `a` to `b`; 1 where there is no tie.
+
+        It is added over the layers that an `exposure` rule shows, or else over all.
+        """
         if not self.weighted:
             return np.ones(len(a))
         if self.has_tie_table:
-            index = self.tie_index()
-            return tie_index.weight_all(index.lists, index.pool, self.arrays[WEIGHT], a, b)
+            index, counted = self.tie_index(), tie_table.layers_shown(self, exposure)
+            columns = self.arrays[WEIGHT], self.arrays[LAYER]
+            return tie_index.weight_all(index.lists, index.pool, *columns, counted, a, b)
         assert self.pairs.weights is not None
         return np.append(self.pairs.weights, 1.0)[self.pairs.find(a, b)]
 
@@ -364,6 +368,8 @@ class TiedState(PlacedState):
     def _change_table(
         self, a: Array, old: Array, new: Array, layers: Array, columns: Mapping[str, Array]
     ) -> Array:
+        if columns and layers[0] == ANY and (np.subtract(*self._between(a, new)) < -1).any():
+            tie_table.refuse_unnamed_layer()
         rows = tie_table.change(self, a, old, new, layers)
         for name, values in columns.items():
             self.arrays[name][rows[rows >= 0]] = values[rows >= 0]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pomg.kernel.config.errors import PomgError
+from pomg.kernel.fast import Array
 from pomg.kernel.loop.each import fields
 from pomg.kernel.loop.each.feeds import Feed
 from pomg.kernel.loop.each.fields import POLICY, READ, WRITE, Field
@@ -35,6 +36,7 @@ class TieRows:
         self.pool = Stored("tie entries", np.zeros(0, np.int64))
         self.layer_field: Any = run.field(LAYER) if LAYER in run.columns else None
         self.ends = _Ends(self)
+        self._shown: dict[str | None, Array] = {}
         self.refresh()
 
     def refresh(self) -> None:
@@ -103,8 +105,26 @@ class TieRows:
         row = self.find(a, b, ANY if layer is None else self.layer_of(layer))
         return self.tie(b, row) if row >= 0 else None
 
-    def weight(self, a: int, b: int) -> float:
-        return tie_index.weight(self.lists, self.pool.array, self.weights.array, a, b)
+    def weight(self, a: int, b: int, stage: str | None) -> float:
+        columns = self.weights.array, self.layers.array, self._counted(stage)
+        return tie_index.weight(self.lists, self.pool.array, *columns, a, b)
+
+    @pure
+    def _counted(self, stage: str | None) -> Array:
+        """The layers that the feeds of a stage go along. Without a stage, they are all."""
+        if stage not in self._shown:
+            state, env = self.run.state, self.run.env
+            names = env.stages[stage].feeds if stage in env.stages else ()
+            rules = [env.feeds[name] for name in (env.feeds if names is None else names)]
+            first, *others = (tie_table.layers_shown(state, rule) for rule in rules or [None])
+            if any((first != other).any() for other in others):
+                raise PomgError(
+                    "A policy for one agent read the weights of a feed, in a stage whose feeds "
+                    "show different layers.",
+                    "Take the weight of the layer that you mean from other.shared_ties.",
+                )
+            self._shown[stage] = first
+        return self._shown[stage]
 
     # Changing
 

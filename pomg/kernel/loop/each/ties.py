@@ -9,7 +9,7 @@ from pomg.kernel.loop.each.feeds import Feed
 from pomg.kernel.loop.each.marks import COMPILED, pure, python_only
 from pomg.kernel.loop.each.tables import Row, Stored
 from pomg.kernel.loop.each.tie_rows import TieRows, check_visible
-from pomg.kernel.world import ties
+from pomg.kernel.world import tie_table, ties
 from pomg.kernel.world.tie_index import ANY
 
 if TYPE_CHECKING:
@@ -64,12 +64,12 @@ class Ties:
         assert self.table is not None
         return self.table
 
-    def weight(self, a: int, b: int) -> float:
-        """The weight of the tie from `a` to `b`; 1 where there is none."""
+    def weight(self, a: int, b: int, stage: str | None = None) -> float:
+        """The weight from `a` to `b`, in all layers or those that a `stage` shows; else 1."""
         if not self.weighted:
             return 1.0
         if self.table is not None:
-            return self.table.weight(a, b)
+            return self.table.weight(a, b, stage)
         start, stop = self.bounds.values[a * self.stride], self.bounds.values[a * self.stride + 1]
         at = ties.search(self.pool.array, start, stop, b)
         return float(self.weights[at]) if at >= 0 else 1.0
@@ -77,7 +77,7 @@ class Ties:
     def weight_seen(self, other: int) -> float:
         """The weight of the deciding agent's tie to `other`, if policies may see weights."""
         check_visible(self.run, "ties.weight")
-        return self.weight(self.run.actor, other)
+        return self.weight(self.run.actor, other, self.run.stage)
 
     def change(self, a: int, old: int, new: int, layer: Any) -> int:
         """Drop the tie from `a` to `old`, and form one to `new`. Either may be -1.
@@ -177,6 +177,12 @@ class TieMethods(Row):
         for name in columns:
             _check_declared(run, name)
         other = run.agents.number(b)
+        if (
+            len(columns)
+            and layer is None
+            and run.ties.rows().count(run.agents.number(a), other) > 1
+        ):
+            _refuse_unnamed_layer()
         row = run.ties.change(run.agents.number(a), -1, other, layer)
         for name, value in columns.items():
             if row >= 0:
@@ -192,6 +198,11 @@ class TieMethods(Row):
         run = reshaping(self, "rewire")
         agents = run.agents
         return run.ties.change(agents.number(a), agents.number(old), agents.number(new), layer) >= 0
+
+
+@python_only
+def _refuse_unnamed_layer() -> None:
+    tie_table.refuse_unnamed_layer()
 
 
 @pure
