@@ -47,6 +47,9 @@ class Labelled(np.ndarray):
     def __repr__(self) -> str:
         return repr(self.view(np.ndarray))
 
+    def __str__(self) -> str:
+        return str(self.view(np.ndarray))
+
     def __reduce__(self) -> Any:
         return with_labels, (self.view(np.ndarray), self.labels)
 
@@ -66,6 +69,8 @@ class Labelled(np.ndarray):
     def astype(self, dtype: Any, *rest: Any, **more: Any) -> Any:
         if self.labels is not None and np.dtype(dtype) == bool:
             self.labels.check_truth()
+        if self.labels is not None and np.dtype(dtype).kind in "UT":
+            return np.array(self.labels.texts, dtype)[self.view(np.ndarray)]
         return self.view(np.ndarray).astype(dtype, *rest, **more)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **more: Any) -> Any:
