@@ -41,6 +41,21 @@ def test_roles_give_the_number_of_agents_and_are_settings():
         pomg.Sim(Labor()).fork(roles={"firm": 5})
 
 
+def test_a_fork_can_change_a_part_of_a_setting_and_a_planned_event_says_why_not():
+    sim = pomg.Sim(Labor(n=22, rounds=4)).play(2)
+    dotted = sim.fork(**{"policy.search": "random", "exposure.k": 1}).play()
+    policy = pomg.by_stage(post=set_wage, search="random")
+    whole = sim.fork(policy=policy, exposure="strangers:k=1,role=firm").play()
+    assert dotted.digest == whole.digest != sim.fork().play().digest
+    with pytest.raises(PomgError, match="'roles' decides how a run starts"):
+        sim.fork(**{"roles.firm": 5})
+    with pytest.raises(PomgError, match="'roles' decides how a run starts"):
+        pomg.run(Labor, events="change:set={roles.firm=5}")
+    with pytest.raises(PomgError, match="sets a part of 'exposure'"):
+        pomg.run(Labor, events="change:set={exposure.k=1}")
+    assert pomg.run(Labor, n=22, rounds=1, events="change:set={exposure=(nobody)}").fired
+
+
 def test_new_ids_leave_each_node_its_role():
     graph = nx.Graph([(0, 4), (1, 4), (2, 4), (3, 5)])  # each worker is tied to a firm
     env = Labor(roles={"worker": 4, "firm": 2}, network=graph, relabeled=True)
@@ -524,6 +539,12 @@ def test_labels_outlast_a_rearrangement(spelling):
     assert (found == "I").sum() == (found == 1).sum() == 1
     with pytest.raises(PomgError, match="Unknown option"):
         _ = found == "ill"
+
+
+def test_a_choice_can_be_printed_and_turned_into_text():
+    health = pomg.Sim(Ward()).state["health"]
+    assert str(health) == f"{health}" == "[0 1 2]"
+    assert pd.Series(health.astype(str)).tolist() == [*map(str, health)] == ["S", "I", "R"]
 
 
 def test_labels_can_be_written_in_every_spelling():

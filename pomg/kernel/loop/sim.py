@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from pomg.kernel.config.component import checked, parts
 from pomg.kernel.config.errors import PomgError, explained
 from pomg.kernel.config.limits import check_limit
+from pomg.kernel.config.nested import inside, split
 from pomg.kernel.config.spec import build
 from pomg.kernel.fast import Array
 from pomg.kernel.loop import batching, checks, minds, results, start, turns
@@ -408,6 +409,9 @@ class Sim(results.Results):
     def intervene(self, event: Any) -> None:
         """Make an event happen now. A new scheduler takes over from the next stage."""
         event, now = build("event", event), self.bookmark
+        direct, inner = split(event.set)
+        if inner:
+            event = event.replace(set=direct | inside(start.changed(self.env, direct), inner))
         start.check_event(self.state, event)
         # With components in place of their names, which may be relative paths.
         event = event.replace(set=checked(type(self.env), event.set, partly=True))

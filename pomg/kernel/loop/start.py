@@ -16,6 +16,7 @@ import numpy as np
 
 from pomg.kernel.config.component import Component, checked, parts, settings
 from pomg.kernel.config.errors import PomgError, PomgWarning, unknown
+from pomg.kernel.config.nested import split
 from pomg.kernel.config.spec import build, label
 from pomg.kernel.fast import Array
 from pomg.kernel.loop.each.rule import per_agent
@@ -328,11 +329,16 @@ def _check_arguments(component: Any, arguments: str) -> None:
 
 def check_event(state: State, event: "Event") -> None:
     """Refuse now what would otherwise fail when the event falls due."""
-    early = ONLY_AT_THE_START & event.set.keys()
+    early = ONLY_AT_THE_START & {name.partition(".")[0] for name in event.set}
     if early:
         raise PomgError(
             f"{min(early)!r} decides how a run starts, and cannot change once it has.",
             "Start a new run with it.",
+        )
+    for whole in split(event.set)[1]:
+        raise PomgError(
+            f"A planned event sets a part of {whole!r}, and can only set all of it.",
+            f"Give {whole} with all its parameters, as in set={{exposure=(sample:k=2)}}.",
         )
     checked(type(state.env), event.set, partly=True)
     for name in sorted(event.set.keys() & read_only_at_start(state.env)) if event.set else ():
