@@ -85,6 +85,7 @@ def test_a_mask_selects_nobody_for_a_value_that_they_lack(mask, rows):
         (lambda s: (s["stock"] + 1).mean(), 36),
         (lambda s: np.min(s["stock"][s.everyone]), 30),
         (lambda s: (s["wage"] > 1).mean(), 1),
+        (lambda s: np.quantile(s["stock"], np.linspace(0, 1, 5))[1], 32.5),
         (lambda s: (s["stock"] * s["wage"]).sum(), 140),
         (lambda s: (s["size"] == "small").mean(), 0.5),
         (lambda s: (s.present("boss") < 0).sum(), 1),

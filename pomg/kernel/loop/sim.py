@@ -214,7 +214,8 @@ class Sim(results.Results):
                     "A column was written that the space keeps, "
                     f"or after its table had grown: {explained(error)}."
                 ),
-                "Change places with move(). After spawn(), create() or post(), take a column anew.",
+                "Change places with move(), and roles with state['role'][ids] = ... After spawn(), "
+                "create() or post(), take a column anew.",
             ) from error
 
     def look(self, ids: ArrayLike, brief: Brief | None = None) -> Observation:

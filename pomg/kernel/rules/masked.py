@@ -171,7 +171,9 @@ class Masked(NDArrayOperatorsMixin):
         def known(values: Any) -> Any:
             return unmasked(values)[held] if np.shape(values)[:1] == held.shape else values
 
-        return function(*map(known, given), **{name: known(x) for name, x in named.items()})
+        data = 1 if function in (np.histogram, np.percentile, np.quantile) else len(given)
+        named = {name: known(x) if name == "weights" else x for name, x in named.items()}
+        return function(*map(known, given[:data]), *given[data:], **named)
 
 
 def unmasked(values: Any) -> Any:
