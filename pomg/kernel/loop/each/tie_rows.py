@@ -114,7 +114,7 @@ class TieRows:
         """The layers that the feeds of a stage go along. Without a stage, they are all."""
         if stage not in self._shown:
             state, env = self.run.state, self.run.env
-            names = env.stages[stage].feeds if stage in env.stages else ()
+            names = env.stages[stage].feeds if stage and stage in env.stages else ()
             rules = [env.feeds[name] for name in (env.feeds if names is None else names)]
             first, *others = (tie_table.layers_shown(state, rule) for rule in rules or [None])
             if any((first != other).any() for other in others):
