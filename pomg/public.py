@@ -73,7 +73,7 @@ PLUMBING = {
         " memory moment others per_agent refuse_in_batch reserve resize retied set_clock ties"
         " watching masked holders cut_ties references masking check_declared check_layers"
         " check_visible has_tie_table layer_labels layer_numbers listed_ties measure offsets pairs"
-        " tie_index tie_values ties_between visible_tie_columns weighted noting_roles",
+        " tie_index tie_values ties_between visible_tie_columns weighted",
         "Study": "all_seeds at named_outcomes",
         "Sweep": "__init__",
         "Thinking": "__init__",

@@ -12,6 +12,7 @@ from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import table_of
 from pomg.kernel.rules.families import AsScenario, Fact
 from pomg.kernel.rules.kinds import Agent, Choice, Number
+from pomg.kernel.rules.masked import unmasked
 from pomg.kernel.rules.scenario import Rules
 from pomg.kernel.rules.spaces import Grid, Plane
 from pomg.kernel.world.state import State
@@ -71,7 +72,7 @@ def _in_clusters(state: State, name: str, above: Array) -> Scene:
     """A named cluster for each option of a column. The rows `above` stand over their cluster."""
     labels = cast(Choice, state.columns[name].kind).labels
     apart = np.isin(np.arange(state.size()), above)
-    points, below = clusters(np.asarray(state[name]), apart, len(labels))
+    points, below = clusters(np.asarray(unmasked(state[name])), apart, len(labels))
     captions = [(words, x, y) for words, (x, y) in zip(labels, below.tolist(), strict=True)]
     return Scene("network", points, _around(np.vstack([points, below]), 0.2), captions=captions)
 

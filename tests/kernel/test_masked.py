@@ -127,6 +127,11 @@ def test_every_other_use_of_a_value_that_an_agent_lacks_is_an_error(code):
         played(lambda state: exec(code, {"state": state, "np": np}))
 
 
+def test_a_choice_with_gaps_is_no_index():
+    with pytest.raises(IndexError):
+        played(lambda state: np.array([1, 2, 3])[state["size"]])
+
+
 def test_a_write_to_a_whole_column_reaches_those_who_have_it():
     def write(state):
         state["stock"] += 1

@@ -12,6 +12,7 @@ from pomg.kernel.config.errors import PomgError
 from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import table_of
 from pomg.kernel.rules.kinds import Choice, Text
+from pomg.kernel.rules.masked import unmasked
 from pomg.kernel.world.state import State
 from pomg.policies.llm.judge import Judge
 
@@ -88,7 +89,7 @@ class JudgedTexts(Component):
             return [self.series] * len(rows)
         if table_of(self.by) != table_of(self.column):
             rows = state["posts.author"][rows]
-        groups, kind = np.asarray(state[self.by])[rows], state.columns[self.by].kind
+        groups, kind = np.asarray(unmasked(state[self.by]))[rows], state.columns[self.by].kind
         if groups.ndim != 1 or len(set(groups[groups == groups].tolist())) > MOST_GROUPS:
             raise PomgError(
                 f"The column {self.by!r} has too many values for subgroups.",

@@ -91,6 +91,8 @@ class Masked(NDArrayOperatorsMixin):
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         with np.errstate(invalid="ignore"):
+            if getattr(self.stored, "labels", None):  # as an index, -1 would be the last entry
+                return np.asarray(np.where(self.lacking, np.nan, np.asarray(self.stored)), dtype)
             return np.asarray(self._filled(np.asarray(self.stored)), dtype)
 
     def tolist(self) -> Any:
