@@ -17,7 +17,7 @@ from pomg.audit.running.checks import Checked, global_generator_failure
 from pomg.audit.running.evidence import Cell, Evidence, cells_of, likewise
 from pomg.audit.running.models import earlier_prompts, ignored_factors, model_versions
 from pomg.audit.running.tables import Table
-from pomg.audit.stats.diagnostics import failure_of_all
+from pomg.audit.stats.failures import failure_of_all
 from pomg.audit.stats.findings import Finding, texts
 from pomg.audit.stats.result import Analysis
 from pomg.audit.stats.verdict import count
@@ -96,6 +96,20 @@ def failed_runs(evidence: Evidence) -> Iterator[Finding]:
         total = count(len(errors) + succeeded, "run")
         text = f"{len(errors):,} of {total} failed. The first: {errors[0]}"
         yield Finding("failed-runs", "warning", text)
+
+
+def undeclared_gaps(evidence: Evidence) -> Iterator[Finding]:
+    """Withhold the verdict if runs lack the outcome unevenly, and the scenario does not say so."""
+    analysis = evidence.analysis
+    _, series = evidence.table.outcomes[analysis.outcome]
+    is_declared = any(series in cell.variant.player.undefined for cell in evidence.cells)
+    # A measure that only one policy or model has leaves a design without any pair of runs.
+    if is_declared or not all(effect.seeds for effect in analysis.effects):
+        return
+    for finding in analysis.findings:
+        if finding.code == "uneven-gaps":
+            text = f"{finding.text} Give such runs a value, such as 0 for a collapse."
+            yield Finding("uneven-failures", "withheld", text)
 
 
 def _too_many_invalid(cells: Sequence[Cell]) -> Iterator[Finding]:
@@ -292,6 +306,7 @@ CHECKS: tuple[Callable[[Evidence], Iterable[Finding]], ...] = (
     repeats,
     global_generators,
     failed_runs,
+    undeclared_gaps,
     invalid_decisions,
     reset_settings,
     idle_agents,

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from pomg.audit.stats import diagnostics
+from pomg.audit.stats import diagnostics, failures
 from pomg.audit.stats.cells import (
     Cell,
     Cells,
@@ -141,9 +141,10 @@ def _rescaled(table: pd.DataFrame, outcome: str, scale: str) -> pd.DataFrame:
     values = numbers_in(table, outcome)
     least = np.min(values, where=np.isfinite(values), initial=np.inf)
     if (scale == "log" and least <= 0) or (scale == "log1p" and least <= -1):
+        remedy = 'For counts that can be 0, give the scale "log1p": the logarithm of 1 + the count.'
         raise PomgError(
             f"The outcome {outcome!r} is {least:g} in some run, which has no logarithm.",
-            'For counts that can be 0, give the scale "log1p": the logarithm of 1 + the outcome.',
+            remedy if least == 0 else "Measure it as a size above 0, or leave out the scale.",
         )
     values = SCALES[scale](np.where(np.isfinite(values), values, np.nan))
     if (np.abs(values) > 1e150).any():
@@ -166,7 +167,7 @@ def _cell(cells: Cells, ended: Cells | None, design: Design, arm: Any) -> Cell:
 def _with_diagnostics(evidence: Evidence, first: list[Finding]) -> Analysis:
     """Run every check in `diagnostics.CHECKS`, and return the analysis with their findings."""
     analysis = evidence.analysis
-    if not len(evidence.values) and not list(diagnostics.all_failed(evidence)):
+    if not len(evidence.values) and not list(failures.all_failed(evidence)):
         raise PomgError(
             f"No run has a value for {analysis.outcome!r}.", "Check why the runs failed."
         )

@@ -8,20 +8,18 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pomg.audit.stats import notes
+from pomg.audit.stats import failures, notes, tails
 from pomg.audit.stats.cells import label, plain, spoken
 from pomg.audit.stats.evidence import Evidence, groups
 from pomg.audit.stats.exports import TOOLS, tool_of
 from pomg.audit.stats.findings import Finding
-from pomg.audit.stats.verdict import count
 
 FALSE_ALARMS = 0.01  # the chance of each alarm where the arms are alike
-ONE_SIDED_FAILURES = 5  # so many seeds that fail in one arm, and none in the other, are no chance
 _SEED = re.compile(r"((random|rng)[-_ .]?)?seed|rng", re.IGNORECASE)
 
 
 def _digests(evidence: Evidence) -> pd.DataFrame | None:
-    """The rows that have a digest, if the table has a column of them."""
+    """The rows that have a digest, if the table has a column of them. A failed run has none."""
     if "digest" not in evidence.table or "digest" in [*evidence.cell_columns, evidence.seed]:
         return None
     return evidence.table[evidence.table["digest"].notna() & (evidence.table["digest"] != "")]
@@ -42,9 +40,11 @@ def unchanged_pairs(evidence: Evidence) -> int:
 
 def duplicate_designs(evidence: Evidence) -> dict[int, int]:
     """Map the position of each design whose runs repeat an earlier design's to that design's."""
-    rows, factors = _digests(evidence), list(evidence.analysis.factors)
-    if rows is None or not factors:
+    factors = list(evidence.analysis.factors)
+    if _digests(evidence) is None or not factors:
         return {}
+    # Designs that fail on different seeds differ, so the failed runs count too.
+    rows = evidence.table.assign(digest=evidence.table["digest"].fillna(""))
     runs: dict[tuple, dict[tuple, tuple]] = {}
     columns = [*evidence.cell_columns, evidence.seed, "digest", evidence.outcome]
     for *keys, digest, value in rows[columns].to_numpy(object).tolist():
@@ -54,7 +54,7 @@ def duplicate_designs(evidence: Evidence) -> dict[int, int]:
     repeated = {}
     for at, effect in enumerate(evidence.analysis.effects):
         own = runs.get(tuple(effect.design.values()))
-        if not own:
+        if not own or not any(digest for digest, _ in own.values()):
             continue
         # Designs that got more seeds are compared on those that they share.
         candidates = firsts.setdefault((effect.status, next(iter(own.items()))), [])
@@ -65,23 +65,6 @@ def duplicate_designs(evidence: Evidence) -> dict[int, int]:
         else:
             candidates.append((at, own))
     return repeated
-
-
-def failure_of_all(errors: pd.Series) -> Finding:
-    """The finding that withholds a verdict because every run failed with these errors."""
-    return Finding(
-        "all-failed",
-        "withheld",
-        f"All {len(errors):,} runs failed. The first: {str(errors.iloc[0]).rstrip('.')}. Mend "
-        "that, and run it again. With 0 workers, a debugger sees the runs.",
-    )
-
-
-def all_failed(evidence: Evidence) -> Iterator[Finding]:
-    """Withhold the verdict if every run failed."""
-    errors = evidence.errors
-    if errors is not None and errors.all():
-        yield failure_of_all(errors)
 
 
 def repeated_seeds(evidence: Evidence) -> Iterator[Finding]:
@@ -113,71 +96,6 @@ def repeated_seeds(evidence: Evidence) -> Iterator[Finding]:
                 f"{how}, yet runs that share it differ. Some chance in the model does not follow "
                 "it, and what does follow it is the same in those runs.",
             )
-
-
-def uneven_failures(evidence: Evidence) -> Iterator[Finding]:
-    """Withhold the verdict if more runs fail in one arm, since the survivors are then biased."""
-    treatment, errors = evidence.analysis.treatment, evidence.errors
-    missing = ~np.isfinite(evidence.table[evidence.outcome])
-    if treatment is None or not missing.any():
-        return
-    # In an audit, a run without an error lacks its outcome by the scenario's own declaration.
-    failed = missing if errors is None else errors != ""
-    counts = _uneven_loss(evidence, failed)
-    if counts:
-        first = "" if errors is None else f" The first: {errors[failed].iloc[0].rstrip('.')}."
-        yield Finding(
-            "uneven-failures",
-            "withheld",
-            f"Failed runs differ by arm: {counts}.{first} Those that are left may differ for that "
-            "reason alone. Give such runs an outcome, such as 0 for a collapse, or mend them.",
-        )
-        return
-    counts = _uneven_loss(evidence, missing)
-    if counts:
-        yield Finding(
-            "uneven-gaps",
-            "warning",
-            f"Runs without a value of {evidence.outcome} differ by arm: {counts}. Those that are "
-            "left may differ for that reason alone.",
-        )
-
-
-def _uneven_loss(evidence: Evidence, lost: pd.Series) -> str:
-    """Text with each arm's count of `lost` runs, if the counts differ beyond chance."""
-    treatment, factors = evidence.cell_columns[-1], evidence.analysis.factors
-    table = evidence.table[[*evidence.cell_columns, evidence.seed]].assign(
-        **{evidence.outcome: lost}
-    )
-    parts = [table, *(part for _, part in groups(table, factors) if factors)]
-    for part in (part for part in parts if part[evidence.outcome].any()):
-        # By seed, as a seed that fails in many designs is one piece of evidence.
-        by_seed = groups(part, [evidence.seed, treatment])[evidence.outcome].mean().unstack()
-        level = FALSE_ALARMS / 2 / (1 if part is table else len(parts) - 1)
-        if by_seed.shape[1] < 2 or not _differ(by_seed, level, part is table):
-            continue
-        counts = groups(part, [treatment])[evidence.outcome].agg(["sum", "size"])
-        each = (
-            f"{none:,} of {count(n, 'run')} with {treatment} = {spoken(arm)}"
-            for arm, none, n in counts.itertuples()
-        )
-        where = "" if part is table else f", in {label(part[list(factors)].iloc[0].to_dict())}"
-        return " and ".join(each) + where
-    return ""
-
-
-def _differ(by_seed: pd.DataFrame, level: float, overall: bool) -> bool:
-    """Test whether two arms lose different shares of runs: a sign test or, unpaired, Fisher's."""
-    failing = (by_seed > 0).sum()
-    if overall and failing.min() == 0 and failing.max() >= ONE_SIDED_FAILURES:
-        return True
-    paired = by_seed.dropna().to_numpy()
-    if not len(paired):
-        split = np.column_stack([failing, by_seed.count() - failing])
-        return bool(stats.fisher_exact(split).pvalue < level)
-    sides = np.sign(paired[:, 1] - paired[:, 0])
-    trials = int(np.abs(sides).sum())
-    return trials > 0 and bool(stats.binomtest(int((sides > 0).sum()), trials).pvalue < level)
 
 
 def no_change(evidence: Evidence) -> Iterator[Finding]:
@@ -284,9 +202,9 @@ def _format_lengths(ends: pd.Series) -> str:
 
 # The first cause to withhold is the one that the headline gives; the first advice is the next step.
 CHECKS: tuple[Callable[[Evidence], Iterable[Finding]], ...] = (
-    all_failed,
+    failures.all_failed,
     repeated_seeds,
-    uneven_failures,
+    failures.uneven_failures,
     no_change,
     identical_designs,
     margin_in_percent,
@@ -295,8 +213,9 @@ CHECKS: tuple[Callable[[Evidence], Iterable[Finding]], ...] = (
     notes.few_seeds,
     notes.censoring,
     notes.default_margin,
-    notes.log_scale,
-    notes.heavy_tail,
+    tails.log_scale,
+    tails.heavy_tail,
+    tails.long_tail,
     notes.more_seeds,
     notes.method,
 )

@@ -1,13 +1,14 @@
-"""The input of the checks in `diagnostics` and `notes`."""
+"""The input of the checks in `diagnostics.CHECKS`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pomg.audit.stats.cells import Cells, Design
+from pomg.audit.stats.cells import Cells, Design, levels_in
 from pomg.audit.stats.intervals import Family
 from pomg.audit.stats.result import Analysis
 
@@ -55,6 +56,17 @@ class Evidence:
         """The columns that name a design and an arm."""
         treatment = self.analysis.treatment
         return [*self.analysis.factors, *([treatment] if treatment else [])]
+
+    def rows(self, levels: Design) -> np.ndarray:
+        """For each row of the table, whether it has these levels of the `cell_columns`."""
+        chosen = np.ones(len(self.table), bool)
+        for name, level in levels.items():
+            chosen &= self._levels[name] == level
+        return chosen
+
+    @cached_property
+    def _levels(self) -> dict[str, np.ndarray]:
+        return {name: np.array(levels_in(self.table, name), object) for name in self.cell_columns}
 
     @property
     def values(self) -> np.ndarray:

@@ -1,18 +1,15 @@
 """Checks that add caveats, notes and advice to an analysis. `diagnostics.CHECKS` lists them."""
 
+import math
 from collections.abc import Iterator
-
-import numpy as np
 
 from pomg.audit.stats.evidence import Evidence
 from pomg.audit.stats.findings import Finding
-from pomg.audit.stats.intervals import FEW_SEEDS
+from pomg.audit.stats.intervals import FEW_SEEDS, SAME_SCALE
 from pomg.audit.stats.margins import SHARE_OF_SPREAD, spread
 from pomg.audit.stats.sequential import grew_by_looks
 from pomg.audit.stats.variance import INSEPARABLE
-from pomg.audit.stats.verdict import MOST_SEEDS, amount, count, named, number
-
-HEAVY_SKEW = 2  # an exponential distribution's
+from pomg.audit.stats.verdict import MOST_SEEDS, amount, count, named
 
 
 def _run_counts(evidence: Evidence) -> list[int]:
@@ -105,9 +102,7 @@ def few_seeds(evidence: Evidence) -> Iterator[Finding]:
 
 def censoring(evidence: Evidence) -> Iterator[Finding]:
     """Name the designs in which most runs end before the timed event, and advise longer runs."""
-    analysis = evidence.analysis
-    judged = analysis.effects if analysis.treatment else analysis.contrasts
-    censored = [effect.design for effect in judged if effect.censored]
+    censored = [effect.design for effect in evidence.analysis.judged if effect.censored]
     if censored:
         yield Finding(
             "censored",
@@ -128,73 +123,39 @@ def default_margin(evidence: Evidence) -> Iterator[Finding]:
     analysis = evidence.analysis
     if evidence.stated or analysis.margin is None or not analysis.headline:
         return
+    source = (
+        f"a fifth of the spread of {analysis.quantity} between runs, in the design where that is "
+        "least"
+    )
+    if not spread([cell for c in evidence.effects.comparisons for _, cell in c.terms]):
+        source = f"an arbitrary number, since {analysis.quantity} does not vary"
     yield Finding(
         "default-margin",
         "note",
-        f"No margin was given, so it is {amount(analysis.margin)}: a fifth of the spread of "
-        f"{analysis.quantity} between runs, in the design where that is least. Give the smallest "
+        f"No margin was given, so it is {amount(analysis.margin)}: {source}. Give the smallest "
         "effect that matters to you as `margin`.",
     )
-    if analysis.verdict != "vanishes":
-        return
-    absent = large = False
-    for effect, c in zip(analysis.effects, evidence.effects.comparisons, strict=True):
-        if effect.low is None or effect.high is None:
-            continue
-        own = SHARE_OF_SPREAD * spread([cell for _, cell in c.terms])
-        least = max(effect.low, -effect.high)  # the interval's distance from zero
-        absent |= effect.status == "negligible" and least <= c.rounding
-        large |= effect.status != "negligible" and least > own
-    if not (absent and large):
+    if analysis.verdict == "vanishes" and not _is_absent_somewhere(evidence):
         text = "The designs may differ in scale only, and no margin says what is too small."
         yield Finding("scale", "inconclusive", text)
         text = "Give the smallest effect that matters to you as `margin`."
         yield Finding("state-margin", "advice", text)
 
 
-def log_scale(evidence: Evidence) -> Iterator[Finding]:
-    """Translate effects on a log scale into ratios."""
-    analysis = evidence.analysis
-    estimates = [effect.estimate for effect in analysis.effects if effect.estimate is not None]
-    if analysis.scale == "linear" or not analysis.treatment or not estimates:
-        return
-    ends = dict.fromkeys(map(number, np.exp([min(estimates), max(estimates)])))
-    what = evidence.outcome if analysis.scale == "log" else f"1 + {evidence.outcome}"
-    yield Finding(
-        "log-scale",
-        "note",
-        f"On a log scale, a difference of 0.1 is about 10%. The estimates multiply {what} by "
-        f"{' to '.join(ends)}.",
-    )
-
-
-def _skew(values: np.ndarray) -> float:
-    centered = (values - values.mean()) / (np.ptp(values) or 1)
-    return float((centered**3).mean() / (centered.var() ** 1.5 or 1))
-
-
-def heavy_tail(evidence: Evidence) -> Iterator[Finding]:
-    """Advise a log scale if a few very large runs keep the verdict inconclusive."""
-    analysis = evidence.analysis
-    if analysis.headline != "inconclusive" or analysis.scale != "linear":
-        return
-    if not len(evidence.values) or evidence.values.min() < 0:
-        return
-    scale, log = ("log", np.log) if evidence.values.min() > 0 else ("log1p", np.log1p)
-    judged = analysis.effects if analysis.treatment else analysis.contrasts
-    for effect, comparison in zip(judged, evidence.judged.comparisons, strict=True):
-        if effect.status != "undecided" or effect.seeds < 3:
+def _is_absent_somewhere(evidence: Evidence) -> bool:
+    """Whether a design shows no effect, where one of about its scale has a large effect."""
+    absent, large = [], []  # the scales of such designs
+    for effect, c in zip(evidence.analysis.effects, evidence.effects.comparisons, strict=True):
+        if effect.low is None or effect.high is None:
             continue
-        runs = max((cell.values for _, cell in comparison.terms), key=np.var)
-        if _skew(runs) > max(HEAVY_SKEW, 1.5 * _skew(log(runs))):
-            yield Finding(
-                "heavy-tail",
-                "advice",
-                f"A few very large runs decide the mean of {evidence.outcome}, so more seeds help "
-                f'little. Take it on a log scale: give the outcome scale = "{scale}", and a margin '
-                "such as 0.1, which is about 10%.",
-            )
-            return
+        (_, treated), (_, control) = c.terms
+        least = max(effect.low, -effect.high)  # the interval's distance from zero
+        if effect.status == "negligible" and least <= c.rounding:
+            # An effect that is zero on every seed is absent at any scale.
+            absent.append(math.inf if c.constant else spread([control]))
+        elif effect.status != "negligible" and least > SHARE_OF_SPREAD * spread([control, treated]):
+            large.append(spread([control]))
+    return bool(absent and large) and min(large) <= SAME_SCALE * max(absent)
 
 
 def more_seeds(evidence: Evidence) -> Iterator[Finding]:

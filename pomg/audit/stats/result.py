@@ -10,9 +10,10 @@ from pomg.audit.stats.cells import Design, spoken
 from pomg.audit.stats.findings import Finding, texts
 from pomg.audit.stats.typical import Typical
 from pomg.audit.stats.verdict import (
+    OPENINGS,
     Effect,
     contrast_sentence,
-    effect_sentence,
+    effects_in_words,
     number,
     sensitivity_sentence,
     written,
@@ -102,6 +103,11 @@ class Analysis:
         return self.verdict or self.sensitivity
 
     @property
+    def judged(self) -> list[Effect]:
+        """What the headline rests on: the effects or, without a treatment, the contrasts."""
+        return self.effects if self.treatment else self.contrasts
+
+    @property
     def withheld(self) -> str:
         """The cause and remedy of a withheld verdict, or empty text if it is not withheld."""
         return next(iter(texts(self.findings, "withheld")), "")
@@ -163,21 +169,23 @@ class Analysis:
         """The headline in plain words, with the caveats that belong to it."""
         if self.withheld:
             return f"The verdict is withheld. {self.withheld}"
-        return " ".join([self._verdict_sentence, *texts(self.findings, "inconclusive", "caveat")])
+        return " ".join([self._verdict_sentence, *texts(self.findings, "caveat")])
 
     @property
     def _verdict_sentence(self) -> str:
+        causes = " ".join(texts(self.findings, "inconclusive"))
         if self.verdict is None or self.margin is None:
-            return self.contrast_sentence
+            return f"{self.contrast_sentence} {causes}".strip()
         if self.unchanged:
             return (
                 f"{self.treatment_name[0].upper()}{self.treatment_name[1:]} changed nothing: on "
                 "every seed, the treated run is identical to its control. Check that the scenario "
                 "reads what it sets, before you report that it has no effect."
             )
-        return effect_sentence(
-            self.verdict, self._distinct, self.quantity, self.treatment_name, self.margin
-        )
+        words = effects_in_words(self._distinct, self.quantity, self.treatment_name, self.margin)
+        if causes:  # the effects alone would seem to give a verdict
+            return f"{OPENINGS[self.verdict]}. {causes} In the study's own runs, {words}"
+        return f"{OPENINGS[self.verdict]}: {words}"
 
     @property
     def contrast_sentence(self) -> str:

@@ -12,6 +12,8 @@ from pomg.audit.stats.result import Analysis
 # The first look. A verdict there ends the study, so it decides how rare an event can go unseen.
 CHEAP_LOOK, COSTLY_LOOK, MODEL_LOOK = 160, 60, 20
 MAX_SEEDS = 640
+# Findings that say that a verdict may not last, and that more seeds would settle.
+DOUBTS = {"long-tail", "suspect-failures"}
 
 
 def looks_up_to(max_seeds: int = MAX_SEEDS, first: int = MODEL_LOOK) -> tuple[int, ...]:
@@ -25,19 +27,20 @@ def next_seeds(
 ) -> list[int]:
     """The number of seeds for each design at the next look. It equals `seeds` if the study is over.
 
-    A design gets more seeds while it is undecided in an inconclusive analysis. The reference design
-    gets as many as any other, so that every contrast is paired.
+    A design gets more seeds while it is undecided in an inconclusive analysis, and every design
+    does while an analysis has one of the `DOUBTS`. The reference design gets as many as any other,
+    so that every contrast is paired.
     """
     wanted = list(seeds)
     for analysis in analyses:
-        if analysis.headline != "inconclusive":
+        is_doubted = not analysis.withheld and any(f.code in DOUBTS for f in analysis.findings)
+        if analysis.headline != "inconclusive" and not is_doubted:
             continue
-        judged = list(analysis.effects if analysis.verdict else analysis.contrasts)
         base = [effect.design for effect in analysis.effects].index(analysis.reference)
         places = [at for at in range(len(seeds)) if analysis.verdict or at != base]
-        for at, effect in zip(places, judged, strict=True):
+        for at, effect in zip(places, analysis.judged, strict=True):
             # A design whose runs have no outcome, or end before it, would only use up the cap.
-            if effect.status == "undecided" and effect.seeds and not effect.censored:
+            if (effect.status == "undecided" or is_doubted) and effect.seeds and not effect.censored:
                 wanted[at] = next((look for look in looks if look > seeds[at]), seeds[at])
         wanted[base] = max(wanted)
     return wanted

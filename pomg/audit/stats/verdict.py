@@ -11,6 +11,13 @@ from pomg.audit.stats.intervals import Family, Limits
 
 MOST_SEEDS = 100_000
 MOST_NAMED = 5
+OPENINGS = {
+    "holds": "The effect holds",
+    "reverses": "The effect reverses",
+    "vanishes": "The effect vanishes in some designs",
+    "negligible": "The effect is negligible",
+    "inconclusive": "The result is inconclusive",
+}
 
 
 @dataclass(frozen=True)
@@ -157,20 +164,6 @@ def _clauses(
 ) -> list[str]:
     groups = {status: [e.design for e in effects if e.status == status] for status in phrases}
     return [f"{phrases[status]} {named(some, among)}" for status, some in groups.items() if some]
-
-
-def effect_sentence(
-    verdict: str, effects: Sequence[Effect], outcome: str, who: str, margin: float
-) -> str:
-    """The headline for a treatment, which the sentence calls `who`."""
-    opening = {
-        "holds": "The effect holds",
-        "reverses": "The effect reverses",
-        "vanishes": "The effect vanishes in some designs",
-        "negligible": "The effect is negligible",
-        "inconclusive": "The result is inconclusive",
-    }[verdict]
-    return f"{opening}: {effects_in_words(effects, outcome, who, margin)}"
 
 
 def effects_in_words(effects: Sequence[Effect], outcome: str, who: str, margin: float) -> str:
