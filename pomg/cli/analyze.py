@@ -172,12 +172,12 @@ def show(analysis: "Analysis", details: bool = False, told: Collection[str] = ()
 
 def _table(analysis: "Analysis") -> Iterator[str]:
     """A heading, and a line for each design."""
-    from pomg.audit.stats.verdict import number, written
+    from pomg.audit.stats.verdict import told_apart, written
 
     effects, treated = analysis.effects[:MOST_LINES], analysis.treatment is not None
     rows = [["", *(["control", "treated", "effect"] if treated else ["mean"]), "interval", ""]]
     for effect, means, numbers in zip(effects, analysis.means, written(effects), strict=False):
-        arms = map(number, means.values()) if treated else ()
+        arms = told_apart([*means.values()]) if treated else ()
         rows.append([_line(effect.label), *arms, *numbers, effect.status or ""])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     how = f" ({100 * analysis.level:.4g}% for all at once)"

@@ -7,10 +7,13 @@ import sys
 from contextlib import closing
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 
 import pomg
 from pomg.audit import Study, analyze
+from pomg.audit.design.outcomes import Outcome
 from pomg.audit.design.plan import Plan
 from pomg.audit.running.cost import Cost
 from pomg.cli import analyze as terminal
@@ -149,6 +152,101 @@ def test_a_settled_outcome_or_a_named_round_is_left_alone(keys):
     assert (found.verdict, "moving" in found.sentence) == ("holds", False)
 
 
+def in_a_shared_market(rng, treated=False, steps=15):
+    return adoption(rng, treated, steps=steps) + np.cumsum(rng.normal(0, 0.3, steps + 1))
+
+
+def after_a_jump(rng, treated=False, steps=15):
+    return adoption(rng, treated, steps=steps) + 20 * (np.arange(steps + 1) > 0)
+
+
+@pytest.mark.parametrize(
+    ("model", "outcome"),
+    [
+        (adoption, {"statistic": "max"}),
+        (adoption, {"window": [12, None]}),
+        (adoption, {"function": lambda run: run.measures["value"].iloc[-1]}),
+        (in_a_shared_market, {}),
+        (after_a_jump, {}),
+    ],
+)
+def test_a_sign_that_changes_later_is_found_however_the_outcome_is_read(model, outcome):
+    # The treated arm rises faster, but to 0.6 where the control rises to 0.8.
+    found = audit(model, seeds=40, margin=0.02, outcomes={"value": outcome}, **TREATED)
+    assert (found.effects[0].status, found.verdict) == ("positive", "inconclusive")
+    assert codes(found)["flips-later"] == "inconclusive"
+    assert found.sentence.startswith("The result is inconclusive. At round 15, value is still")
+
+
+def wave(rng, treated=False, steps=20):
+    peak = (50 if treated else 30) + rng.normal()
+    return np.exp(-(((np.arange(steps + 1) - peak) / 10) ** 2))
+
+
+@pytest.mark.parametrize(("steps", "verdict"), [(20, "inconclusive"), (80, "holds")])
+def test_a_peak_that_is_still_to_come_is_not_negligible(steps, verdict):
+    outcomes = {"value": {"statistic": "peak_round", "margin": 3}}
+    found = audit(wave, steps=steps, seeds=20, outcomes=outcomes, **TREATED)
+    assert (found.verdict, "moving" in found.sentence) == (verdict, steps == 20)
+
+
+def test_a_design_that_has_not_begun_to_move_does_not_make_an_effect_vanish():
+    def takeoff(rng, treated=False, start=3, steps=20):
+        return treated * (np.arange(steps + 1) > start) + 0.001 * rng.normal()
+
+    keys = {"seeds": 8, "margin": 0.1} | TREATED
+    slow, never = (audit(takeoff, factors={"start": [3, at]}, **keys) for at in (45, 10**6))
+    assert (slow.verdict, codes(slow)["speed"]) == ("inconclusive", "inconclusive")
+    assert (never.verdict, "moving" in never.sentence) == ("vanishes", False)
+
+
+def test_a_cycle_that_fits_the_last_quarter_is_still_moving():
+    def cycle(rng, treated=False, steps=40):
+        return np.sin(np.pi * np.arange(steps + 1) / 5 + treated) * rng.uniform(0.9, 1.1)
+
+    assert "has not settled" in audit(cycle, seeds=8, margin=0.1, **TREATED).sentence
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [{}, {"above": 0.9}, {"below": 0.05}, {"window": [4, None]}]
+    + [{"statistic": name} for name in ("mean", "variance", "median", "max", "min", "peak_round")],
+)
+def test_an_outcome_by_round_is_that_of_the_runs_cut_there(keys):
+    outcome, courses = Outcome(measure="y", **keys), np.random.default_rng(0).random((12, 5))
+    courses[0, 0] = np.nan
+    cut = [[outcome.value(run[: at + 1], at) for run in courses.T] for at in range(4, 12)]
+    np.testing.assert_allclose(outcome.by_round(pd.DataFrame(courses))[4:], cut)
+
+
+def test_a_run_that_dies_out_has_not_reached_a_threshold_early():
+    def takeoff(seed, treated=False):
+        return [0, 0] if treated and seed % 3 == 0 else np.arange(41) >= 20
+
+    outcomes = {"value": {"above": 0.5, "margin": 1}}
+    found = audit(takeoff, seeds=30, outcomes=outcomes, **TREATED)
+    assert found.effects[0].estimate == pytest.approx((41 - 20) / 3)
+
+
+def test_a_minority_of_censored_times_that_turns_the_sign_is_played_on():
+    def takeoff(seed, treated=False, steps=20):
+        quick, slow = (3, 60) if treated else (8, 22)
+        return np.arange(steps + 1) >= (slow if seed % 5 < 2 else quick)
+
+    found = audit(takeoff, seeds=60, outcomes={"value": {"above": 0.5, "margin": 1}}, **TREATED)
+    assert (found.effects[0].status, found.verdict) == ("negative", "inconclusive")
+    assert "is 12.2" in found.sentence  # 0.4 * (60 - 22) + 0.6 * (3 - 8)
+
+
+def test_a_design_too_small_to_show_an_effect_does_not_make_it_vanish():
+    def cases(rng, risk=0.1, n=20):
+        return stats.binom.ppf(rng.random(), n, risk)
+
+    found = audit(cases, treatment={"risk": 0.099}, factors={"n": [20, 10**6]}, seeds=160)
+    assert [effect.status for effect in found.effects] == ["negligible", "negative"]
+    assert (found.verdict, codes(found)["scale"]) == ("inconclusive", "inconclusive")
+
+
 def test_a_cascade_that_is_only_slower_does_not_vanish():
     keys = {"n": 40, "network": "watts-strogatz:k=4,p=0", "prior": "random:k=1", "threshold": 0.6}
     keys |= {"factors": {"scheduler": ["synchronous", "shuffled"]}, "treatment": {"threshold": 0.2}}
@@ -195,6 +293,63 @@ def collapse(seed, treated=False, every=3, always=False):
 def test_failures_that_differ_by_arm_withhold_the_verdict(keys, verdict):
     found = audit(collapse, seeds=20, margin=0.5, **TREATED, **keys)
     assert (found.verdict, "ZeroDivisionError" in str(found)) == (verdict, True)
+
+
+def test_a_few_failures_in_one_arm_are_followed_up_until_they_are_no_chance():
+    # Four of the first 160 seeds fail, and eight of 320.
+    named, default = (
+        audit(collapse, every=40, margin=0.5, **TREATED, **keys) for keys in ({"seeds": 160}, {})
+    )
+    assert (named.verdict, codes(named)["suspect-failures"]) == ("holds", "note")
+    assert (default.verdict, "8 of 320 runs" in default.sentence) == ("withheld", True)
+
+
+def test_failures_that_differ_by_design_withhold_a_comparison_of_designs():
+    def income(seed, harsh=False):
+        return (10 + seed / 100) / bool(seed % 3 or not harsh)
+
+    found = audit(income, factors={"harsh": [False, True]}, seeds=30, margin=0.5)
+    assert found.sentence.startswith("The verdict is withheld. Failed runs differ by design")
+    assert found.analyses[0].twins == ()
+
+
+def test_an_outcome_that_one_arm_often_leaves_out_is_withheld():
+    def market(seed, treated=False):
+        return {"traders": 5} | ({} if treated and seed % 4 == 0 else {"price": seed + treated})
+
+    found = audit(market, seeds=40, margin=0.5, outcome=["price", "traders"], **TREATED)
+    assert (found["price"].verdict, found["traders"].verdict) == ("withheld", "negligible")
+
+
+def test_a_function_without_a_seed_is_told_to_take_one():
+    with pytest.raises(pomg.PomgError, match="argument `seed`"):
+        audit(lambda treated=False: {"y": 1 + treated}, **TREATED)
+
+
+@pytest.mark.parametrize(("side", "goes_on"), [(-1, True), (1, False)])
+def test_auto_plays_on_if_a_long_tail_points_to_the_margin(side, goes_on):
+    def gain(seed, treated=False):
+        return treated * (1 + side * 0.4 * np.random.default_rng(seed).lognormal(-2, 2))
+
+    found = audit(gain, margin=0.1, **TREATED)
+    assert (found.effects[0].seeds > 160) == goes_on
+
+
+@pytest.mark.parametrize(("times", "plus"), [(-1, 0), (1, 1000), (1, -3)])
+def test_a_heavy_tail_is_named_though_it_is_negated_or_shifted(times, plus):
+    sizes = 1 / np.linspace(0.002, 1, 60)
+    found = one_design(times * sizes + plus, times * sizes / 2 + plus, margin=0.5)
+    assert (found.verdict, "log scale" in found.next_step) == ("inconclusive", True)
+
+
+def test_log1p_is_refused_for_small_shares_which_it_would_call_negligible():
+    shares = np.linspace(0, 0.01, 40)
+    assert one_design(shares, shares / 2, scale="log1p", margin=0.1).verdict == "withheld"
+
+
+def test_the_terminal_shows_means_with_the_digits_that_tell_them_apart(capsys):
+    terminal.show(one_design(0.9994 + 1e-5 * bell(20), 0.9996 + 2e-5 * bell(20), margin=1e-5))
+    assert re.search(r"0\.99940 +0\.99960 ", capsys.readouterr().out)
 
 
 def test_a_study_in_which_every_run_crashes_is_withheld_and_reported(tmp_path):

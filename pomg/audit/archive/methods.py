@@ -19,8 +19,9 @@ from pomg.audit.design.spec import CONTROL
 from pomg.audit.report import odd
 from pomg.audit.report.odd import gap
 from pomg.audit.result import Audit
-from pomg.audit.running import horizon
+from pomg.audit.running import horizon, movement
 from pomg.audit.running.tables import Table
+from pomg.audit.stats import settling
 from pomg.audit.stats.result import Analysis
 from pomg.audit.stats.verdict import amount, count, written
 from pomg.kernel.config.spec import label
@@ -72,11 +73,11 @@ _PLAIN = {
     "this process": "runs in another process",
 }
 _STILL_MOVING = (
-    "An outcome is “still moving” if an arm's mean changes in the last quarter of the run by over "
-    f"{horizon.LEAST_MOVE:.0%} of its range, and by more than chance (t tests on up to "
-    f"{horizon.WATCHED_SEEDS} seeds, at {horizon.FALSE_ALARMS:.0%} for all arms together). A "
-    f"sample that was “played on” is the first {horizon.LATER_SEEDS} seeds, or all if there are "
-    "fewer, run again for more rounds."
+    "An outcome is “still moving” if an arm's mean, or the difference between two, changes in the "
+    f"last quarter of the run by over {movement.LEAST_MOVE:.0%} of its range, and by more than "
+    f"chance (t tests on up to {horizon.WATCHED_SEEDS} seeds, at {movement.FALSE_ALARMS:.0%} for "
+    "all together), or if it ends elsewhere in a sample that was “played on”. That sample is the "
+    f"first {horizon.LATER_SEEDS} seeds, or all if there are fewer, run again for more rounds."
 )
 _PADDED = (
     "A padded t interval is pomg's own rule, supported by simulation only. Where the differences "
@@ -320,7 +321,7 @@ def _results(analyses: Sequence[Analysis]) -> Iterator[str]:
         yield from ("### How verdicts are reached", _VERDICTS)
     if any("padded" in analysis.method for analysis in analyses):
         yield _PADDED
-    if any("still moving" in analysis.sentence for analysis in analyses):
+    if any(each.code in settling.CODES for analysis in analyses for each in analysis.findings):
         yield _STILL_MOVING
 
 

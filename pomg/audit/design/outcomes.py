@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from pomg.kernel.rules.columns import table_of
 from pomg.kernel.rules.kinds import Agent, Choice
 from pomg.kernel.world.state import State
 from pomg.policies.llm.judge import Judge
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _STATISTICS: dict[str, Any] = {
     "mean": np.mean,
@@ -195,9 +198,20 @@ class Outcome(Component):
         return self.above is not None or self.below is not None
 
     @property
-    def final(self) -> bool:
-        """Whether it is the value after the last round, whichever round that is."""
-        return not (self.function or self.judge or self.timed or self._span)
+    def is_open_ended(self) -> bool:
+        """Whether it is read up to the last round, whichever that is. A total is meant to grow."""
+        is_closed = self.window is not None and self.window[1] is not None
+        return not (self.judge or is_closed or self._over_rounds == "sum")
+
+    @property
+    def has_unit_of_series(self) -> bool:
+        return not self.timed and self._over_rounds not in ("variance", "peak_round")
+
+    def window_to(self, last: int) -> tuple[int, int] | None:
+        """The window that gives the same outcome in runs of `last` rounds, if it can have one."""
+        if self.function or self.timed:
+            return None
+        return (self._span[0] if self._span else last), last
 
     @property
     def _over_rounds(self) -> str:
@@ -227,9 +241,10 @@ class Outcome(Component):
             raise unknown("outcome", source, measured)
         return {name: source}
 
-    def read(self, course: Sequence[float], rounds: int) -> dict[int, float]:
+    def read(self, course: Sequence[float], rounds: int | None) -> dict[int, float]:
         """The values that this outcome rests on, by round. A run that ended stays as it was."""
         end = len(course) - 1
+        rounds = end if rounds is None else rounds
         if self._span:
             first, last = self._span
             last = rounds if last is None else min(last, rounds)
@@ -243,21 +258,42 @@ class Outcome(Component):
             del used[0]
         return used
 
-    def value(self, course: Sequence[float], rounds: int) -> float:
-        """The outcome of a run of `rounds`. Rounds without a value are left out, never zero."""
+    def value(self, course: Sequence[float], rounds: int | None, longest: int = 0) -> float:
+        """The outcome of a run of `rounds`. Rounds without a value are left out, never zero.
+
+        A function's runs have no planned `rounds`. One that ends without reaching a threshold
+        counts as outlasting the `longest` of them, and not as reaching it early.
+        """
         known = {at: value for at, value in self.read(course, rounds).items() if value == value}
         values, statistic = list(known.values()), self._over_rounds
         if not values:
             return math.nan
         if self.timed:
-            return float(max(known) if self._reaches(values[-1]) else rounds + 1)
+            never = 1 + (longest if rounds is None else rounds)
+            return float(max(known) if self._reaches(values[-1]) else never)
         if statistic == "peak_round":
             return float(max(known, key=known.__getitem__))
         if statistic == "mean":
             return sum(values[1:], values[0]) / len(values)
         return float(_STATISTICS[statistic](values))
 
-    def _reaches(self, value: float) -> bool:
+    def by_round(self, courses: "pd.DataFrame") -> "pd.DataFrame":
+        """The outcome had the runs ended in each round. Rows are rounds, and columns are runs."""
+        if self.timed:
+            return (~self._reaches(courses).cummax()).cumsum().astype(float)
+        if not self._span:
+            return courses
+        used = courses.iloc[self._span[0] :]
+        if self._over_rounds == "peak_round":
+            is_record = used > used.cummax().ffill().shift().fillna(-math.inf)
+            found = is_record.mul(used.index, axis=0).where(is_record).ffill()
+        elif self._over_rounds == "variance":
+            found = used.expanding().var(ddof=0)
+        else:
+            found = getattr(used.expanding(), self._over_rounds)()
+        return found.reindex(courses.index)
+
+    def _reaches(self, value: Any) -> Any:
         if self.below is not None:
             return value <= self.below
         return self.above is not None and value >= self.above

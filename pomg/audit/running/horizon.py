@@ -6,16 +6,15 @@ is faster. Where runs are cheap, a sample is played for longer to see where each
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from pomg.audit.design.player import Ask
 from pomg.audit.design.spec import CONTROL
 from pomg.audit.design.variant import Variant
 from pomg.audit.running.cost import Cost
+from pomg.audit.running.movement import Movement, Sample
 from pomg.audit.running.play import Job, Run
 from pomg.audit.running.runner import Runner
 from pomg.audit.running.tables import Table
@@ -34,23 +33,6 @@ MOST_WORK = 5 * CHEAP  # of a longer run
 # The rounds of a longer sample, as a multiple of those of the study's own runs. It is exceeded
 # where the verdict is in doubt.
 MOST_EFFORT = 8
-LEAST_MOVE = 0.05  # of an arm's whole range, in the last quarter
-FALSE_ALARMS = 0.01
-
-Runs = dict[str, list[Run]]  # those that succeeded, by variant
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    """One analysis, the series that it reads, and the variants of its arms in each design."""
-
-    analysis: Analysis
-    series: str
-    designs: list[dict[str, Variant]]
-
-    @property
-    def variants(self) -> list[Variant]:
-        return list({v.key: v for design in self.designs for v in design.values()}.values())
 
 
 class Horizon:
@@ -65,6 +47,7 @@ class Horizon:
             variant.key: [run for run in runner.runs(variant, self.seeds) if not run.error]
             for variant in self.plan.played
         }
+        self._sample = _sample(self.plan.played, self._runs, 1)
         self._longer: dict[tuple[str, int], list[Run]] = {}
 
     def assessed(self, analysis: Analysis) -> Analysis:
@@ -73,18 +56,19 @@ class Horizon:
             return analysis
         outcome, series = self.table.outcomes[analysis.outcome]
         arms = [CONTROL, *([analysis.treated] if analysis.treatment else [])]
-        read = _Outcome(analysis, series, [{a: cell[a] for a in arms} for cell in self.plan.cells])
-        found = [*self._still_moving(read)] if outcome.final else []
+        designs = [{arm: cell[arm] for arm in arms} for cell in self.plan.cells]
+        read = Movement(analysis, outcome, series, designs, self.table.exact)
+        is_censored = any(effect.censored for effect in analysis.judged)  # which is said already
+        found = [*self._still_moving(read)] if outcome.is_open_ended and not is_censored else []
         found += [] if outcome.timed else self._stopped_early(read)
         return analysis.with_findings(found)
 
-    def _still_moving(self, read: _Outcome) -> Iterator[Finding]:
-        moving = self._moving(read, self._runs, 1)
-        if not moving:
+    def _still_moving(self, read: Movement) -> Iterator[Finding]:
+        suspected = read.moving(self._sample)
+        # A design that disagrees with the others may not have begun to move yet.
+        if not suspected and read.analysis.verdict not in ("vanishes", "reverses"):
             return
-        designs = [any(v.key in moving for v in design.values()) for design in read.designs]
-        rounds = sorted({self._rounds(v) for v in read.variants if v.key in moving})
-        later = None
+        moving, later = set() if read.outcome.function else suspected, None
         for stretch in self._stretches:
             is_confirmed = later and not settling.changes_later(read.analysis, later.analysis)
             if is_confirmed and stretch > self._affordable:
@@ -92,69 +76,33 @@ class Horizon:
             longer = self._longer_runs(read.variants, stretch)
             if longer is None:
                 break
-            still = self._moving(read, longer, stretch)
-            if not still and not self._ends_elsewhere(read, longer):
-                return  # it came to rest within the last quarter
+            still, elsewhere = read.moving(longer), read.elsewhere(self._sample, longer)
+            if not elsewhere and not (moving and still):
+                return  # it had come to rest by the last round
             try:
                 analysis = self._analyzed(read, longer)
             except PomgError:  # the outcome has no value there
                 break
-            reached = (run.facts["rounds"] for runs in longer.values() for run in runs)
-            last = max(stretch * rounds[-1], *reached)
+            moving = moving | elsewhere
+            last = max(longer.rounds[key] for key in moving)
             later = settling.LongerRuns(analysis, last, not still, bool(moving - still))
             if not still or settling.accumulates(read.analysis, analysis, stretch):
                 break
-        yield from settling.findings(read.analysis, designs, rounds, later)
+        if moving:
+            designs = [any(v.key in moving for v in design.values()) for design in read.designs]
+            rounds = sorted({self._sample.rounds[key] for key in moving})
+            window = read.outcome.window_to(rounds[0]) if len(rounds) == 1 else None
+            yield from settling.findings(read.analysis, designs, rounds, window, later)
 
     def _rounds(self, variant: Variant) -> int:
         """The last round that its runs can reach."""
-        if variant.player.rounds is not None:
-            return variant.player.rounds
-        return max((run.facts["rounds"] for run in self._runs[variant.key]), default=0)
+        return self._sample.rounds[variant.key]
 
-    def _moving(self, read: _Outcome, runs: Runs, stretch: int) -> set[str]:
-        """The variants whose mean outcome moves in the last quarter of their runs."""
-        found = set()
-        for variant in read.variants:
-            rounds = stretch * self._rounds(variant)
-            valued = (run for run in runs[variant.key] if math.isfinite(_end(run, read.series)))
-            courses = [run.courses[read.series] for run in valued]
-            if rounds < 2 or not courses:
-                continue
-            # A run that ended early has come to rest.
-            earlier = rounds - math.ceil(rounds / 4)
-            moves = [c[-1] - c[earlier] if len(c) >= rounds else 0.0 for c in courses]
-            if self._is_significant(read, moves, LEAST_MOVE * _range_of_mean(courses)):
-                found.add(variant.key)
-        return found
-
-    def _ends_elsewhere(self, read: _Outcome, longer: Runs) -> bool:
-        """Whether any arm ends elsewhere when it is played for longer."""
-        for variant in read.variants:
-            ends = {run.seed: _end(run, read.series) for run in self._runs[variant.key]}
-            moves = [_end(r, read.series) - ends.get(r.seed, math.nan) for r in longer[variant.key]]
-            if self._is_significant(read, moves, 0):
-                return True
-        return False
-
-    def _is_significant(self, read: _Outcome, moves: Sequence[float], least: float) -> bool:
-        """Whether the mean of these changes exceeds `least`, chance and 1% of the margin."""
-        known = np.array([move for move in moves if math.isfinite(move)])
-        if read.analysis.scale == "linear":
-            least = max(least, (read.analysis.margin or 0) / 100)
-        if not len(known) or abs(known.mean()) <= least:
-            return False
-        if len(known) == 1:
-            return self.table.exact
-        tail = FALSE_ALARMS / (2 * len(read.variants))
-        chance = -special.stdtrit(len(known) - 1, tail) * known.std(ddof=1) / len(known) ** 0.5
-        return bool(abs(known.mean()) > chance)
-
-    def _longer_runs(self, variants: Sequence[Variant], stretch: int) -> Runs | None:
+    def _longer_runs(self, variants: Sequence[Variant], stretch: int) -> Sample | None:
         """A sample of each variant's runs with `stretch` times the rounds, or None if one fails."""
-        if stretch * self.cost.work > MOST_WORK:
-            return None
         new = [variant for variant in variants if (variant.key, stretch) not in self._longer]
+        if not all(map(self._lengths, new)) or stretch * self.cost.work > MOST_WORK:
+            return None
         # A function's length is some setting of its own. Only a longer run shows which.
         for name in dict.fromkeys(name for v in new for name in self._lengths(v)):
             jobs = {
@@ -171,14 +119,14 @@ class Horizon:
                 if grew or variant.player.rounds is not None:
                     self._longer[variant.key, stretch] = runs
         longer = {v.key: self._longer.setdefault((v.key, stretch), []) for v in variants}
-        return longer if all(longer.values()) else None
+        return _sample(variants, longer, stretch) if all(longer.values()) else None
 
     def _lengths(self, variant: Variant) -> list[str]:
         """The names of the settings that may set the variant's number of rounds."""
         if variant.player.rounds is not None and "rounds" in variant.player.settings:
             return ["rounds"]
         rounds = self._rounds(variant)
-        settings = variant.player.settings.items()
+        settings = variant.player.settings.items() if rounds else ()
         return [name for name, v in settings if type(v) is int and v in (rounds, rounds + 1)]
 
     def _job(self, variant: Variant, length: str, stretch: int) -> Job:
@@ -188,13 +136,13 @@ class Horizon:
         no_replies: dict[int, dict[str, str]] = {seed: {} for seed in seeds}
         return Job(longer.key, seeds, (), no_replies, longer.origin, longer.values, ask)
 
-    def _analyzed(self, read: _Outcome, runs: Runs) -> Analysis:
+    def _analyzed(self, read: Movement, sample: Sample) -> Analysis:
         now = read.analysis
         rows = [
-            {"design": at, "arm": arm, "seed": run.seed, "end": _end(run, read.series)}
+            {"design": at, "arm": arm, "seed": seed, "end": value}
             for at, design in enumerate(read.designs)
             for arm, variant in design.items()
-            for run in runs[variant.key]
+            for seed, value in read.values(sample, variant).items()
         ]
         return analyze(
             pd.DataFrame(rows),
@@ -209,7 +157,7 @@ class Horizon:
             scale=now.scale,
         )
 
-    def _stopped_early(self, read: _Outcome) -> Iterator[Finding]:
+    def _stopped_early(self, read: Movement) -> Iterator[Finding]:
         """Report arms whose runs stop at different rounds, unless the outcome had settled."""
         if not read.analysis.treatment:
             return
@@ -228,11 +176,10 @@ class Horizon:
         elif moves is None:
             yield Finding("uneven-lengths", "note", text)
 
-    def _moves_past_done(self, read: _Outcome) -> bool | None:
+    def _moves_past_done(self, read: Movement) -> bool | None:
         """Whether the outcome changes if runs that stopped early go on; None if none can."""
         if not (self.plan.base.keyed and self.plan.study.checks) or self.cost.work > CHEAP:
             return None
-        outcome, _ = self.table.outcomes[read.analysis.outcome]
         ask, jobs = Ask(batch=self.runner.batch, most_work=MOST_WORK, past_done=True), []
         for variant in read.variants:
             early = [
@@ -248,17 +195,14 @@ class Horizon:
             for run in [] if isinstance(runs, Lost) else runs:
                 if read.series in run.courses and read.series in stopped[run.seed].courses:
                     courses = run.courses[read.series], stopped[run.seed].courses[read.series]
-                    moves.append(np.ptp([outcome.value(course, rounds) for course in courses]))
+                    moves.append(np.ptp([read.outcome.value(each, rounds) for each in courses]))
         return bool(np.mean(moves) > (read.analysis.margin or 0)) if moves else None
 
 
-def _end(run: Run, series: str) -> float:
-    return run.courses.get(series, [math.nan])[-1]
-
-
-def _range_of_mean(courses: Sequence[Sequence[float]]) -> float:
-    """The range of the mean course. A run that ended stays as it was."""
-    rounds = max(map(len, courses))
-    padded = pd.DataFrame([np.pad(course, (0, rounds - len(course)), "edge") for course in courses])
-    mean = padded.where(np.isfinite(padded)).mean()
-    return float(mean.max() - mean.min())
+def _sample(variants: Sequence[Variant], runs: dict[str, list[Run]], stretch: int) -> Sample:
+    """These runs, which were allowed `stretch` times their variants' rounds."""
+    rounds = {}
+    for variant in variants:
+        reached = [run.facts["rounds"] for run in runs[variant.key]]
+        rounds[variant.key] = max([stretch * (variant.player.rounds or 0), *reached])
+    return Sample(runs, rounds)

@@ -81,10 +81,11 @@ def tabulate(
     found: dict[str, tuple[Outcome, str]] = {}
     sources: dict[tuple[str, ...], dict[str, tuple[Outcome, str]]] = {}
     for design, cell, own in zip(designs, cells, chosen, strict=True):
+        played = {arm: list(runner.runs(variant, own)) for arm, variant in cell.items()}
+        longest = max(run.facts.get("rounds", 0) for runs in played.values() for run in runs)
         for arm, variant in cell.items():
-            for run in runner.runs(variant, own):
-                rounds = variant.player.rounds
-                rounds = run.facts.get("rounds", 0) if rounds is None else rounds
+            rounds = variant.player.rounds
+            for run in played[arm]:
                 measured = tuple(run.courses)
                 if measured not in sources:
                     sources[measured] = _sources(plan, measured)
@@ -94,13 +95,13 @@ def tabulate(
                 values = {name: course[-1] for name, course in run.courses.items()}
                 values |= dict.fromkeys(plan.outcomes, math.nan)
                 for name, (outcome, series) in sources[measured].items():
-                    values[name] = outcome.value(run.courses[series], rounds)
+                    values[name] = outcome.value(run.courses[series], rounds, longest)
                 ours = {"arm": arm, "seed": run.seed, "digest": run.digest, "error": run.error}
                 rows.append(values | design | ours)
                 facts.append(run.facts)
-                lengths.append(rounds)
+                lengths.append(longest if rounds is None else rounds)
                 variants.append(variant)
-                gaps.append(dict(_gaps(variant, run, sources[measured], rounds)))
+                gaps.append(dict(_gaps(variant, run, sources[measured])))
     shown = dict(found)
     if not plan.outcomes:  # of those that nobody asked for, one without values is no error
         valued = {name for row in rows for name in found if math.isfinite(row.get(name, math.nan))}
@@ -125,7 +126,7 @@ def tabulate(
 
 
 def _gaps(
-    variant: Variant, run: Run, sources: Mapping[str, tuple[Outcome, str]], rounds: int
+    variant: Variant, run: Run, sources: Mapping[str, tuple[Outcome, str]]
 ) -> Iterator[tuple[str, str]]:
     """For each outcome whose measure is NaN or infinite in the run, its name and an error."""
     for name, (outcome, series) in sources.items():
@@ -133,7 +134,7 @@ def _gaps(
             *variant.player.undefined,
             *run.facts.get("passing", ()),
         ):
-            used = outcome.read(run.courses[series], rounds)
+            used = outcome.read(run.courses[series], variant.player.rounds)
             bad = [at for at, value in used.items() if not math.isfinite(value)]
             if bad:
                 found = f"The measure {series!r} is {used[bad[0]]} in round {bad[0]}."

@@ -40,7 +40,11 @@ def next_seeds(
         places = [at for at in range(len(seeds)) if analysis.verdict or at != base]
         for at, effect in zip(places, analysis.judged, strict=True):
             # A design whose runs have no outcome, or end before it, would only use up the cap.
-            if (effect.status == "undecided" or is_doubted) and effect.seeds and not effect.censored:
+            if (
+                (effect.status == "undecided" or is_doubted)
+                and effect.seeds
+                and not effect.censored
+            ):
                 wanted[at] = next((look for look in looks if look > seeds[at]), seeds[at])
         wanted[base] = max(wanted)
     return wanted

@@ -7,6 +7,7 @@ from pomg.audit.stats.findings import Finding
 from pomg.audit.stats.result import Analysis
 from pomg.audit.stats.verdict import Effect, named, number
 
+CODES = {"still-moving", "speed", "flips-later", "appears-later", "unclear-later", "same-later"}
 _SIDES = {"positive", "negative"}
 
 
@@ -24,21 +25,17 @@ class LongerRuns:
     settling: bool
 
 
-def _judged(analysis: Analysis) -> list[Effect]:
-    return analysis.effects if analysis.treatment else analysis.contrasts
-
-
 def _status(now: Effect, later: Effect, margin: float) -> str:
     """The status of an effect in the longer runs, judged leniently because their seeds are few."""
     if later.status != "undecided" or later.low is None or later.high is None:
         return later.status or "undecided"
     estimate = later.estimate or 0
+    moved = not later.low <= (now.estimate or 0) <= later.high
     if abs(estimate) <= margin:
-        moved = not later.low <= (now.estimate or 0) <= later.high
         return "negligible" if moved or now.status == "negligible" else "undecided"
-    if later.low > 0:
-        return "positive"
-    return "negative" if later.high < 0 else "undecided"
+    if moved or not later.low <= 0 <= later.high:
+        return "positive" if estimate > 0 else "negative"
+    return "undecided"
 
 
 def _changes(
@@ -50,7 +47,7 @@ def _changes(
 
 def changes_later(now: Analysis, later: Analysis) -> bool:
     """Whether some design has one decided status at the last round, and another in longer runs."""
-    changes = _changes(_judged(now), _judged(later), now.margin or 0)
+    changes = _changes(now.judged, later.judged, now.margin or 0)
     return any(start != end and "undecided" not in (start, end) for start, end in changes)
 
 
@@ -58,17 +55,22 @@ def accumulates(now: Analysis, later: Analysis, stretch: int) -> bool:
     """Whether every effect grows about in proportion to the rounds, as a running total does."""
     return all(
         a.status in _SIDES and (b.estimate or 0) / (a.estimate or 1) > 0.75 * stretch
-        for a, b in zip(_judged(now), _judged(later), strict=True)
+        for a, b in zip(now.judged, later.judged, strict=True)
     )
 
 
 def findings(
-    now: Analysis, moving: Sequence[bool], rounds: Sequence[int], later: LongerRuns | None
+    now: Analysis,
+    moving: Sequence[bool],
+    rounds: Sequence[int],
+    window: tuple[int, int] | None,
+    later: LongerRuns | None,
 ) -> Iterator[Finding]:
     """Say that the outcome is still changing, what longer runs show, and what to do.
 
     `moving` says for each design whether an arm's outcome changes at the end. `rounds` are the last
-    rounds of those designs, and `later` is None if no longer runs could be played.
+    rounds of those designs, and `window` would fix the outcome to them. `later` is None if no
+    longer runs could be played.
     """
     opening = f"At round {rounds[0]:,}" if len(rounds) == 1 else "At the last round"
     opening += f", {now.outcome} is still moving"
@@ -81,7 +83,7 @@ def findings(
         else:
             text = f"{opening}, so longer runs may give another result."
             yield Finding("still-moving", "caveat", text)
-        yield _advice(now, "Play more rounds, until the outcome settles.", rounds)
+        yield _advice(now, "Play more rounds, until the outcome settles.", window)
         return
     code, overturns, said = _compared(now, later)
     text = f"{opening}. In a sample played on to round {later.rounds:,}, {said}"
@@ -89,29 +91,29 @@ def findings(
         text += " It has not settled there either."
     yield Finding(code, "inconclusive" if overturns else "caveat", text)
     if code != "same-later":
-        yield _advice(now, f"Run the study with {later.rounds:,} rounds.", rounds)
+        yield _advice(now, f"Run the study with {later.rounds:,} rounds.", window)
 
 
-def _advice(now: Analysis, step: str, rounds: Sequence[int]) -> Finding:
-    if len(rounds) == 1:
+def _advice(now: Analysis, step: str, window: tuple[int, int] | None) -> Finding:
+    if window:
         step += (
-            f" If round {rounds[0]:,} is the one that matters, say so: give {now.outcome} the "
-            f"window [{rounds[0]}, {rounds[0]}]."
+            f" If round {window[1]:,} is the one that matters, say so: give {now.outcome} the "
+            f"window {list(window)}."
         )
     return Finding("last-round", "advice", step)
 
 
 def _compared(now: Analysis, later: LongerRuns) -> tuple[str, bool, str]:
     """A finding's code, whether the longer runs overturn the verdict, and a clause on them."""
-    margin, judged = now.margin or 0, _judged(now)
-    changes = _changes(judged, _judged(later.analysis), margin)
+    margin, judged = now.margin or 0, now.judged
+    changes = _changes(judged, later.analysis.judged, margin)
     ends = {end for _, end in changes}
     what = "the effect" if now.treatment else "the difference"
 
     flipped = [{start, end} == _SIDES for start, end in changes]
     grown = [start == "negligible" and end in _SIDES for start, end in changes]
     faded = [start in _SIDES and end == "negligible" for start, end in changes]
-    size = _sizes(_judged(later.analysis))
+    size = _sizes(later.analysis.judged)
     agree = len(ends) == 1 and "undecided" not in ends
     if now.verdict in ("vanishes", "reverses") and agree and later.settling:
         return "speed", True, f"every design has an effect of {size}: they differ in speed only."

@@ -103,6 +103,16 @@ def number(value: float | None) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value + 0.0:.3g}"
 
 
+def told_apart(values: Sequence[float | None]) -> list[str]:
+    """Format means as `number` does, or with the digits that show two of their difference."""
+    known = [value for value in values if value is not None]
+    gap, size = max(known, default=0) - min(known, default=0), max(map(abs, known), default=0)
+    if not 1e-9 * size < gap < size / 100:
+        return [number(value) for value in values]
+    decimals = max(0, 1 - math.floor(math.log10(gap)))
+    return ["–" if value is None else f"{value:,.{decimals}f}" for value in values]
+
+
 def amount(margin: float) -> str:
     """Format a margin as the user wrote it or, if it has many digits, to three."""
     return f"{margin:g}" if float(f"{margin:.4g}") == margin else number(margin)

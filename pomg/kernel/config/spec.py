@@ -72,7 +72,13 @@ def _create(family: str, code: Any, values: Mapping[str, Any]) -> Any:
     if isinstance(code, type):
         return code(**values) if issubclass(code, Component) else code(**checked(code, values))
     if family == "scenario":
-        return _create(family, code(), values)
+        made = code()
+        if not (callable(made) or isinstance(made, Component)):
+            raise PomgError(
+                f"{names.name_of(code)} returned {made!r:.60}, which is no scenario.",
+                "Return an Env. To audit the function itself, give it an argument `seed`.",
+            )
+        return _create(family, made, values)
     if not callable(code):
         raise PomgError(f"{code!r} is no {family}.", "Name a function or a class.")
     if not values:
