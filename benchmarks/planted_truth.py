@@ -216,24 +216,38 @@ def rare_loss(name: str, studies: int, rng: np.random.Generator) -> dict[str, fl
     return {"false": false / studies}
 
 
-def lossy(seed: int, name: str = "", study: int = 0, treated: bool = False) -> float:
+def lossy(seed: int, name: str = "", study: int = 0, gain: float = 1, treated: bool = False):
     rng = np.random.default_rng([seed, study])
-    return rng.normal() + treated * (rng.normal(1, 0.1) - LOSSES[name](rng, 1)[0])
+    return rng.normal() + treated * (rng.normal(gain, 0.1) - LOSSES[name](rng, 1)[0])
 
 
-def rare_loss_by_default(name: str, studies: int, rng: np.random.Generator) -> dict[str, float]:
-    """Whole audits of one design, which name no seeds and no margin."""
+def rare_loss_by_default(
+    name: str, gain: float, studies: int, rng: np.random.Generator
+) -> dict[str, float]:
+    """Whole audits of one design, which name no seeds and no margin. A gain of 2 has no effect."""
     found = [
-        AuditStudy(lossy, name=name, study=int(study), treatment={"treated": True})
+        AuditStudy(lossy, name=name, study=int(study), gain=gain, treatment={"treated": True})
         .run(workers=0, progress=False)
         .analyses[0]
         for study in rng.integers(2**31, size=studies)
     ]
     return {
-        "false": np.mean([is_false(analysis) for analysis in found]),
-        "right": np.mean([a.verdict == "holds" and not is_false(a) for a in found]),
+        "false": np.mean([a.effects[0].status == "positive" for a in found]),
+        "lowered": np.mean([a.effects[0].status == "negative" for a in found]),
+        "negligible": np.mean([a.verdict == "negligible" for a in found]),
         "warned": np.mean([bool(analysis.warnings) for analysis in found]),
     }
+
+
+def failing(control: float, treated: float, studies: int, rng: np.random.Generator) -> dict:
+    """How often the verdict is withheld, where these shares of each arm's seeds fail."""
+    withheld = 0
+    for _ in range(studies):
+        arms = normal(rng, MAX_SEEDS)[:2]
+        for runs, share in zip(arms, (control, treated), strict=True):
+            runs[:, rng.random(MAX_SEEDS) < share] = np.nan
+        withheld += play_on(*arms)[0].verdict == "withheld"
+    return {"withheld": withheld / studies}
 
 
 def false_typical(studies: int, rng: np.random.Generator) -> dict[str, float]:
@@ -325,8 +339,11 @@ def main() -> None:
             result = measure(*first, rng=np.random.default_rng(zlib.crc32(name.encode())), **more)
             print(f"{name:46}", "  ".join(f"{k} {v:.3f}" for k, v in result.items()), flush=True)
 
-    show("default audit: a harm in 3%", rare_loss_by_default, "a harm in 3%", 2 * fifth)
+    for shares in (0.1, 0.1), (0, 0.03), (0.1, 0.2), (0, 0.1):
+        show(f"failures: {shares}", failing, *shares, 2 * fifth)
     for name in LOSSES:
+        for gain in 1, 2:
+            show(f"default audit: {name}, gain {gain}", rare_loss_by_default, name, gain, 2 * fifth)
         show(f"auto from {CHEAP_LOOK}: {name}", rare_loss, name, 2 * fifth)
     for name in PLAIN:
         show(f"power: {name}", power, name, half)

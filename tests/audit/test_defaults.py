@@ -4,6 +4,7 @@ import re
 import sqlite3
 import subprocess
 import sys
+import warnings
 from contextlib import closing
 
 import numpy as np
@@ -425,6 +426,16 @@ class Mortal(Growth):
 def test_sound_studies_get_no_alarm(model, treatment):
     found = audit(model, treatment=treatment, outcome="wealth", margin=0.5, seeds=3)
     assert (found.verdict, found.warnings) == ("holds", [])
+
+
+def test_slow_rules_are_named_once_and_are_no_finding(monkeypatch):
+    monkeypatch.setattr("pomg.kernel.loop.each.executor._PATIENCE", -1)
+    keys = {"scheduler": "random", "seeds": 2, "factors": {"n": [20, 30]}, "rounds": 2}
+    with pytest.warns(pomg.PomgWarning, match="not being compiled") as told:
+        own = audit(Growth, **keys)
+    assert (len(told), own.warnings) == (1, [])
+    with warnings.catch_warnings(action="error", category=pomg.PomgWarning):
+        assert audit("platform", outcome="gini_followers", **keys).warnings == []
 
 
 def test_a_rule_that_is_always_refused_is_still_a_fault():

@@ -15,7 +15,7 @@ from pomg.audit.design.variant import Variant
 from pomg.audit.running import rng_guard
 from pomg.audit.running.work import counting_calls
 from pomg.io.fingerprint import value_digest
-from pomg.kernel.config.errors import PomgError, PomgWarning, explained
+from pomg.kernel.config.errors import PomgError, PomgWarning, SlowRun, explained
 from pomg.llm import Budget, BudgetSpent, Model, Session, Usage, call_stats
 from pomg.llm.answer_stats import summarize
 from pomg.llm.shared_state import SharedState
@@ -55,6 +55,7 @@ class Run:
     refusal: PomgError | None = None  # why it could not start, or could not be paid for
     spent: Usage = field(default_factory=Usage)  # on new requests; it is not saved
     models: list[Model] = field(default_factory=list)  # those that it asked; not saved either
+    slow: str = ""  # why it was slow. That follows the clock, so it is no part of the results
 
 
 # The session and the rounds of each run that this process is playing, by `run_name`.
@@ -91,7 +92,7 @@ def _run(variant: Variant, job: Job, seed: int, ask: Ask, budget: Budget | None)
     session = Session(given=given, offline=job.replies is not None, budget=budget, calls=[])
     session.shared, session.free_only = job.shared, job.free_only
     PLAYING[run_name(job.key, seed)] = session, variant.player.rounds
-    with session, _collected_warnings() as caught:
+    with session, _collected_warnings(run) as caught:
         try:
             if variant.task == "probe":
                 _probe(variant, job, run)
@@ -127,12 +128,14 @@ def _run(variant: Variant, job: Job, seed: int, ask: Ask, budget: Budget | None)
 
 
 @contextmanager
-def _collected_warnings() -> Iterator[list[str]]:
+def _collected_warnings(run: Run) -> Iterator[list[str]]:
     """Gives the texts of pomg's warnings. An interleaved run keeps `showwarning` to itself."""
     caught: list[str] = []
 
     def collect(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-        if issubclass(category, PomgWarning):
+        if issubclass(category, SlowRun):
+            run.slow = str(message)
+        elif issubclass(category, PomgWarning):
             caught.append(str(message))
 
     with warnings.catch_warnings():

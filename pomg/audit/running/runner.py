@@ -24,6 +24,7 @@ from pomg.audit.running.progress import Progress, Show, bar
 from pomg.audit.running.provenance import Provenance, first_difference
 from pomg.audit.running.spending import Meter, Spending
 from pomg.audit.running.workers import Inline, Local, Lost, Pool, count_workers
+from pomg.io.fingerprint import is_shipped
 from pomg.kernel.config.errors import PomgError, PomgWarning
 from pomg.llm import Budget, BudgetSpent, Model
 from pomg.llm.model import models_in
@@ -78,6 +79,7 @@ class Runner:
         self._seconds: dict[str, float] = {}
         self._deaths: Counter[tuple[str, int]] = Counter()
         self._warned: set[str] = set()
+        self._is_slow = False  # whether the user has been told how to speed up their rules
         self.batch = True  # false once the checks have found that the fast path changes runs
         self.provenance = Provenance(plan, folder)
         self.kept: set[tuple[str, int]] = set()  # the runs that were reused
@@ -326,6 +328,9 @@ class Runner:
             self._seconds[key] = max(run.seconds, 1e-5) if not run.error else JOB_SECONDS
             for message in run.facts.get("warnings", ()):
                 self._warn(message)
+            if run.slow and not self._is_slow and not is_shipped(self._variants[key].code):
+                self._is_slow = True
+                self._warn(run.slow)
             if self.replay:
                 self._compare(key, run)
             elif run.error:

@@ -6,8 +6,10 @@ stops.
 """
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from pomg.audit.stats.result import Analysis
+if TYPE_CHECKING:  # a study is defined without loading pandas and SciPy
+    from pomg.audit.stats.result import Analysis
 
 # The first look. A verdict there ends the study, so it decides how rare an event can go unseen.
 CHEAP_LOOK, COSTLY_LOOK, MODEL_LOOK = 160, 60, 20
@@ -23,7 +25,7 @@ def looks_up_to(max_seeds: int = MAX_SEEDS, first: int = MODEL_LOOK) -> tuple[in
 
 
 def next_seeds(
-    analyses: Sequence[Analysis], seeds: Sequence[int], looks: Sequence[int]
+    analyses: Sequence["Analysis"], seeds: Sequence[int], looks: Sequence[int]
 ) -> list[int]:
     """The number of seeds for each design at the next look. It equals `seeds` if the study is over.
 

@@ -26,6 +26,10 @@ class PomgWarning(UserWarning):
     """Input that was accepted, but perhaps not as the user meant it."""
 
 
+class SlowRun(PomgWarning):
+    """A run that is slower than it need be. Its results are right."""
+
+
 def unknown(what: str, name: object, known: Iterable[str]) -> PomgError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     names = sorted(known)

@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 
-from pomg.kernel.config.errors import PomgWarning
+from pomg.kernel.config.errors import SlowRun
 from pomg.kernel.config.limits import check_limit
 from pomg.kernel.loop.each.rule import per_agent
 from pomg.kernel.loop.each.run import Run
@@ -117,7 +117,7 @@ class Executor:
             causes = " ".join(f"The stage {s!r}: {why}." for s, why in self.reasons.items())
             warnings.warn(
                 f"This run has lost {self._lost:.0f} seconds by not being compiled. {causes}",
-                PomgWarning,
+                SlowRun,
                 stacklevel=2,
             )
 
