@@ -1,5 +1,6 @@
 """The `pomg` command. Each subcommand is the function `command` of the module with its name."""
 
+import gc
 import io
 import os
 import sys
@@ -78,6 +79,8 @@ def main(args: list[str] | None = None) -> None:
     """Run the command line. An error is printed with its remedy, and exits with status 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows lacks most letters
         sys.stdout.reconfigure(errors="backslashreplace")
+    # A full collection visits all that the libraries have loaded, which takes a fifth of a second.
+    gc.set_threshold(*gc.get_threshold()[:2], 100)
     usual = warnings.showwarning
 
     def show(message: Any, category: type[Warning], *where: Any, **more: Any) -> None:
