@@ -56,6 +56,13 @@ def test_rules_that_ignore_extremes_or_compare_sources_respond_to_their_feed():
     assert shifts(probe(Market(), draws=2))["feed"] > 0.1
 
 
+def test_a_feed_of_three_labels_is_moved_from_the_first_to_the_last():
+    def hides(obs, rng):
+        return {"out": obs.feed.sum(obs.feed["health"] == "recovered") == 0}
+
+    assert shifts(probe("epidemic", hides, draws=2))["feed"] == 1
+
+
 def test_a_model_that_follows_order_and_wording_is_caught(server):
     def fickle(body):
         prompt = body["messages"][0]["content"]

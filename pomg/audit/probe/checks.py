@@ -208,6 +208,7 @@ def _shifted(state: State, feed: Feed, by: float) -> Feed:
         if ordered and column.visibility == "shown" and table_of(name) == feed.table:
             low, high = ends(kind, state[name])
             start = state[name][feed.readers if feed.table == "agents" else feed.rows]
+            start = start.astype(int) if isinstance(kind, Choice) else start
             moved = np.clip(start + by * (high - low), low, high)
             moved = moved if np.issubdtype(kind.dtype, np.floating) else moved.round()
             values[name.removeprefix(full_name(feed.table, ""))] = moved.astype(kind.dtype)
