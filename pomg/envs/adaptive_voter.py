@@ -55,7 +55,7 @@ class AdaptiveVoter(Env):
     def transition(self, world: Any, me: Any, action: Any, rng: Any) -> None:
         if action.friend is None:
             return
-        if action.drop:
+        if action.drop == "drop them":
             new = world.alike(me, "opinion").pick(rng)
             if new is not None:
                 world.rewire(me, action.friend, new)

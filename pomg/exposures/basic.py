@@ -10,6 +10,7 @@ from pydantic import BeforeValidator
 from pomg.exposures.posts import posts_if_shown
 from pomg.kernel.api import Array, Component, Count, Exposure, Feed, PomgError, Rng, State, each
 from pomg.kernel.rules.families import AsExposure
+from pomg.kernel.rules.labels import as_real
 
 
 def _as_label(layer: object) -> str | None:
@@ -135,7 +136,7 @@ class ByDistance(Among):
         if isinstance(mine, np.ndarray):
             gap = math.sqrt(_squared_distance(mine, theirs))
         else:
-            gap = abs(float(theirs) - float(mine))
+            gap = abs(as_real(theirs) - as_real(mine))
         return gap if gap == gap else math.inf
 
 

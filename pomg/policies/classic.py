@@ -73,7 +73,7 @@ class Schelling(Component):
 def judge(near: Feed | Seen, group: Array, wants: Array, min_alike: int) -> tuple[Array, Array]:
     """The share of `near` in each reader's group (1 if empty), and whether it is content."""
     count, second = near.count, near.sum("group")
-    alike = np.where(group, second, count - second)
+    alike = np.where(group != 0, second, count - second)
     share = np.where(count > 0, alike / np.maximum(count, 1), 1.0)
     return share, (alike >= min_alike) & (share >= wants)
 

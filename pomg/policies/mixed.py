@@ -31,7 +31,7 @@ from pomg.kernel.loop.each.marks import pure, python_only
 from pomg.kernel.loop.minds import as_mind, check, write
 from pomg.kernel.rules.families import AsPolicy
 from pomg.kernel.rules.kinds import Kind
-from pomg.kernel.rules.labels import Option
+from pomg.kernel.rules.labels import Option, as_real
 
 
 def _build_policies(policies: Any) -> Any:
@@ -215,7 +215,7 @@ def _is_named(value: Any, name: str) -> bool:
     """Whether one agent's value equals a policy's name, read as text, an option or a number."""
     if isinstance(value, str) or (isinstance(value, Option) and name in value.labels.texts):
         return bool(value == name)
-    return bool(float(value) == _as_number(name))
+    return bool(as_real(value) == _as_number(name))
 
 
 @pure

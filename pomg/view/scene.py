@@ -192,7 +192,7 @@ def minor_role(state: State) -> tuple[str, Array]:
     if space_of(state):
         return "", ids[:0]
     roles = state.read("role", ids)
-    rarer = int(roles.sum() <= len(ids) / 2)
+    rarer = int((roles == 1).sum() <= len(ids) / 2)
     return role.kind.labels[rarer], ids[roles == rarer]
 
 

@@ -35,7 +35,6 @@ def game(act, **members):
         "columns": {
             "out": shown(Number()),
             "party": shown(Choice("none", "left", "right")),
-            "safe": shown(Choice("yes", "no")),
             "v": shown(Number(integer=True, shape=(3,))),
             "u": shown(Number(integer=True, shape=(3,))),
         },
@@ -144,18 +143,6 @@ def die(world, me, action, rng):
     return rng.integers("die", 1, 7)
 
 
-def unsafe(world, me, action, rng):
-    return 1 if not me.safe else 0
-
-
-def made_safe(world, me, action, rng):
-    me.safe = True
-
-
-def summed(world, me, action, rng):
-    return sum(other.party for other in world.others(me))
-
-
 @both_ways
 @pytest.mark.parametrize(
     ("act", "cause"),
@@ -164,9 +151,6 @@ def summed(world, me, action, rng):
         (stale_copy, "older than the column"),
         (cut_entry, "'v' holds whole numbers, and was given 1.5"),
         (die, r"no lower bound.*1 \+ rng.integers\('die', 6\)"),
-        (unsafe, "would make 'yes' false"),
-        (made_safe, "would make 'yes' false"),
-        (summed, "used as a number"),
     ],
 )
 def test_what_has_no_plain_meaning_is_an_error(play, act, cause):
@@ -301,9 +285,6 @@ def test_a_label_is_its_text_on_arrays():
     ("slip", "cause"),
     [
         (lambda state: state["party"] == "lefft", "Did you mean 'left'"),
-        (lambda state: state["party"].mean(), "used as a number"),
-        (lambda state: state.neighbors(state.everyone).sum("party"), "used as a number"),
-        (lambda state: np.where(state["safe"], 1, 0), "would make 'yes' false"),
         (lambda state: np.add.at(state["v"], 0, 0.5), "holds whole numbers"),
         (lambda state: state["v"][:, 0].fill(0.5), "holds whole numbers"),
         (lambda state: state["v"][0].__setitem__(1, 0.5), "holds whole numbers"),

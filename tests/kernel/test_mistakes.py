@@ -14,7 +14,7 @@ def scenario(transition=lambda *_: None, **members):
     columns = {
         "real": pomg.shown(Number(0)),
         "whole": pomg.own(Number(integer=True)),
-        "side": pomg.shown(Choice("left", "right")),
+        "side": pomg.shown(Choice("off", "on")),
         "gappy": pomg.own(Number(gaps=True)),
     }
     usual = {

@@ -8,7 +8,7 @@ import pomg
 from pomg.view import picture
 from pomg.view.colors import LAYER, PALETTE, coloring
 from pomg.view.placement import Layout
-from pomg.view.scene import scene
+from pomg.view.scene import minor_role, scene
 from tests.web.scenarios import Birds, Meadow
 
 
@@ -88,3 +88,14 @@ def test_headings_and_unordered_opinions_are_labels_and_not_a_ramp():
     state = pomg.Sim(pomg.make("adaptive-voter")).state
     colors = coloring(state)
     assert len(set(colors.palette)) == len(np.unique(state["opinion"])) > len(PALETTE)
+
+
+def test_the_rarer_role_is_found_whatever_its_label_means():
+    class Labor(pomg.Env):
+        roles = {"employed": 4, "unemployed": 2}
+
+        def transition(self, state, ids, actions, rng):
+            pass
+
+    name, rows = minor_role(pomg.Sim(Labor()).state)
+    assert (name, rows.tolist()) == ("unemployed", [4, 5])

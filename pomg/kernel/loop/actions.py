@@ -9,7 +9,7 @@ from pomg.kernel.config.errors import PomgError, unknown
 from pomg.kernel.fast import Array
 from pomg.kernel.loop.observation import Observation, Turn
 from pomg.kernel.rules.kinds import Choice, Kind, PerSource, Target, Text, shaped
-from pomg.kernel.world.labelled import Labelled, labels_of, positions, with_labels
+from pomg.kernel.world.labelled import Labelled, check_mask, labels_of, positions, with_labels
 
 
 class Aimed(NamedTuple):
@@ -52,6 +52,7 @@ def resolve(
         if isinstance(value, Labelled):  # match a column's options by label
             value = positions(labels_of(name, getattr(kind, "each", kind)), value)
         if not kind.fits(value, size):
+            check_mask(labels_of(name, getattr(kind, "each", kind)), value)
             value = shaped(kind, value, size, f"The policy's action {name!r}")
             bad = kind.invalid(value)
             if bad is not None:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from pomg.kernel import fast
 from pomg.kernel.config.errors import PomgError, unknown
 from pomg.kernel.fast import Array
+from pomg.kernel.rules.labels import Option
 from pomg.kernel.rules.masked import complete, unmasked
 
 
@@ -142,7 +143,8 @@ class Choice(_Options):
         if values.dtype.kind in "biuf":
             return values
         known = {label: at for at, label in enumerate(self.labels)}
-        listed = [known.get(v, -1) if isinstance(v, str) else v for v in values.ravel().tolist()]
+        given = [int(v) if isinstance(v, Option) else v for v in values.ravel().tolist()]
+        listed = [known.get(v, -1) if isinstance(v, str) else v for v in given]
         return np.array(listed, np.float64).reshape(values.shape)
 
     @cached_property

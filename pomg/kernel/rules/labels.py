@@ -1,32 +1,36 @@
-"""The value of a `Choice`: an integer position that also compares equal to its label."""
+"""The value of a `Choice`: a label that knows its position, and what it may be used as."""
 
+import operator
 import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pomg.kernel.config.errors import PomgError, unknown
 
-_YES = re.compile(r"(yes|y|true|on)$", re.IGNORECASE)
-_NO = re.compile(r"(no|n|not|non|none|never|false|off|don't)\b", re.IGNORECASE)
+_NO_AND_YES = {("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("off", "on"), ("0", "1")}
+_NEGATIONS = ("not ", "no ", "never ", "don't ", "non ", "non", "un", "in", "dis")
+_TRUTHS = (bool, np.bool_)
+_YES = re.compile(r"(yes|true|on)$")
+_NO = re.compile(r"(no|not|non|none|never|false|off|don't)\b")
 
 
 class Labels(NamedTuple):
     """The labels of one column or action."""
 
     texts: tuple[str, ...]
-    yes_or_no: bool  # whether the first label can be read as false, and the second as true
+    yes_or_no: bool  # whether they are known to read as no and then yes
+    countable: bool  # whether they are at most two, and not known to read as yes and then no
 
     @staticmethod
     @cache
     def of(texts: tuple[str, ...], name: str) -> "Labels":
         if len(texts) != 2:
-            return Labels(texts, False)
-        first, second = (text.lower() for text in texts)
-        stem = name.rpartition(".")[2].removeprefix("is_").lower()[:5]
-        named_first = first[:5] == stem != second[:5]  # as in ill: Choice("ill", "well")
-        negated = second in (f"un{first}", f"in{first}", f"dis{first}")
-        return Labels(texts, not (_YES.match(first) or _NO.match(second) or named_first or negated))
+            return Labels(texts, False, len(texts) < 2)
+        yes = _place_of_yes(*map(_words, (*texts, name.rpartition(".")[2])))
+        return Labels(texts, yes == 1, yes != 0)
 
     def check_truth(self) -> None:
         """Refuse the use of an option as a truth value, unless the labels read as no and yes."""
@@ -34,44 +38,82 @@ class Labels(NamedTuple):
             raise PomgError(
                 f"A Choice of {self.texts} was used as a truth value, which would make "
                 f"{self.texts[0]!r} false.",
-                f"Name the label that you mean, as in == {self.texts[0]!r}.",
+                f"Name the label that you mean, as in == {self.texts[0]!r}. Only labels such as "
+                "('no', 'yes'), in that order, stand for false and true.",
             )
 
     def check_number(self) -> None:
-        """Refuse arithmetic on an option, unless there are at most two."""
-        if len(self.texts) > 2:
+        """Refuse arithmetic on an option, unless it can count as 0 or 1."""
+        if not self.countable:
             raise PomgError(
-                f"A Choice of {self.texts} was used as a number.",
-                f"Compare it with a label, as in == {self.texts[1]!r}. If you do mean its "
-                "position, write int(value), or values.astype(int) on arrays.",
+                f"A Choice of {self.texts} was used as a number, which would make "
+                f"{self.texts[0]!r} 0 and {self.texts[-1]!r} {len(self.texts) - 1}.",
+                f"Compare it with a label, as in == {self.texts[len(self.texts) > 2]!r}. If you do "
+                "mean its position, write int(value), or values.astype(int) on arrays.",
             )
 
     def position(self, value: "str | Option") -> int:
         """The position of a label. An option of a Choice with no label in common keeps its own."""
         if isinstance(value, Option) and set(value.labels.texts).isdisjoint(self.texts):
-            return int(value)
+            return value.position
         if str(value) not in self.texts:
             raise unknown("option", str(value), self.texts)
         return self.texts.index(str(value))
 
 
-class Option(int):
-    """One option of a `Choice`. It acts as its label in `==`, hashes and text, else as an int."""
+def _words(text: str) -> str:
+    return re.sub(r"[\s_-]+", " ", text.lower()).strip()
+
+
+def _place_of_yes(first: str, second: str, name: str) -> int | None:
+    """Which of two labels is known to mean yes. The column's name counts for most."""
+    name = re.sub(r"^(is|has) ", "", name)
+
+    def named(yes: str, no: str) -> bool:
+        return _stem(yes) == _stem(name) or _negates(no, name) or _negates(name, no)
+
+    if named(first, second) != named(second, first):
+        return int(named(second, first))
+    if (first, second) in _NO_AND_YES or _negates(first, second):
+        return 1
+    if (second, first) in _NO_AND_YES or _negates(second, first):
+        return 0
+    # These two are enough to suspect the opposite, but their mirror images prove nothing:
+    # healthy = Choice("no symptoms", "ill").
+    return 0 if _YES.match(first) or _NO.match(second) else None
+
+
+def _stem(word: str) -> str:
+    return re.sub(r"(?<=...)(ing|ion|ment|ed|es|e|s)$", "", word)
+
+
+def _negates(negation: str, word: str) -> bool:
+    return any(_stem(negation) == prefix + _stem(word) for prefix in _NEGATIONS)
+
+
+class Option:
+    """One option of a `Choice`. It is its label in `==`, hashes and text, and else a position."""
 
     labels: Labels
+    position: int
     text: str
     text_hash: int
+
+    def __index__(self) -> int:
+        return self.position
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Option):
             if other.labels is self.labels:
                 return other is self
             if set(other.labels.texts).isdisjoint(self.labels.texts):
-                return int(self) == int(other)
+                return self.position == other.position
             return self.text == other.text
         if isinstance(other, str):
-            return other == self.text or self.labels.position(other) == int(self)
-        return int(self) == other
+            return other == self.text or self.labels.position(other) == self.position
+        if type(other) in _TRUTHS:
+            self.labels.check_truth()
+        return self.position == other
 
     def __ne__(self, other: object) -> bool:
         return not self == other
@@ -81,7 +123,7 @@ class Option(int):
 
     def __bool__(self) -> bool:
         self.labels.check_truth()
-        return int(self) != 0
+        return self.position != 0
 
     def __str__(self) -> str:
         return self.text
@@ -94,34 +136,61 @@ class Option(int):
 
     def item(self) -> int:
         """Its position, as for an entry of any other array."""
-        return int(self)
+        return self.position
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _option, (self.labels, int(self))
+        return _option, (self.labels, self.position)
 
 
-def _arithmetic(name: str) -> Callable[..., Any]:
-    def calculate(self: Option, *other: Any) -> Any:
+class _Countable(Option, int):
+    """One of two options, which is also the number 0 or 1."""
+
+
+class _Uncountable(Option):
+    """Any other option. It is no `int`, since a float, `math` and NumPy take those unasked."""
+
+    def __float__(self, *_: Any) -> Any:
+        self.labels.check_number()
+
+
+def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
+    return lambda self, other: compare(self.position, other)
+
+
+def _logic(name: str) -> Callable[..., Any]:
+    def combine(self: Option, *other: Any) -> Any:
         for operand in (self, *other):
             if isinstance(operand, Option):
-                operand.labels.check_number()
+                operand.labels.check_truth()
         return getattr(int, name)(self, *other)
 
-    return calculate
+    return combine
 
 
-for _operation in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
-    for _name in (f"__{_operation}__", f"__r{_operation}__"):
-        setattr(Option, _name, _arithmetic(_name))
+_BINARY = "add sub mul truediv floordiv mod divmod pow lshift rshift xor".split()  # noqa: SIM905
+for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), "neg", "pos", "abs", "round", "trunc"):
+    setattr(_Uncountable, f"__{_name}__", _Uncountable.__float__)
+for _name in ("lt", "le", "gt", "ge"):
+    setattr(_Uncountable, f"__{_name}__", _ordering(getattr(operator, _name)))
+for _name in ("and", "rand", "or", "ror", "invert"):
+    setattr(Option, f"__{_name}__", _logic(f"__{_name}__"))
 
 
 @cache
 def options(labels: Labels) -> tuple[Option, ...]:
     """The `Option` objects of these labels. Each exists once, so `is` compares them."""
-    found = tuple(map(Option, range(len(labels.texts))))
-    for option, text in zip(found, labels.texts, strict=True):
-        option.labels, option.text, option.text_hash = labels, text, hash(text)
-    return found
+    found = []
+    for position, text in enumerate(labels.texts):
+        option = _Countable(position) if labels.countable else _Uncountable()
+        option.labels, option.position = labels, position
+        option.text, option.text_hash = text, hash(text)
+        found.append(option)
+    return tuple(found)
+
+
+def as_real(value: Any) -> float:
+    """A number, or the position of any option, for code that ranks by whichever column is named."""
+    return float(int(value) if isinstance(value, Option) else value)
 
 
 def _option(labels: Labels, position: int) -> Option:

@@ -12,6 +12,7 @@ from pomg.kernel.config.errors import PomgError
 from pomg.kernel.config.limits import check_limit
 from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import full_name
+from pomg.kernel.rules.labels import Labels
 from pomg.kernel.rules.masked import Masked, complete, unmasked
 from pomg.kernel.world import hashing, spans
 from pomg.kernel.world.labelled import positions, with_labels
@@ -87,10 +88,7 @@ class Slots:
         return np.split(self._values(values), self._cuts()[1:-1]) if len(self) else []
 
     def sum(self, values: str | ArrayLike) -> Array:
-        labels = self._state.labels(self._column(values)) if isinstance(values, str) else None
-        if labels:
-            labels.check_number()
-        feed, values = self._holding(values)
+        feed, values = self._holding(self._numbers(values))
         *span, data = feed._source(values)
         if data.ndim == 1:
             return spans.total(*span, data)
@@ -109,7 +107,7 @@ class Slots:
         self, values: str | ArrayLike, of: ArrayLike, radius: float
     ) -> tuple[Array, Array]:
         """The sum and the number of values at most `radius` from each reader's `of`."""
-        feed, values = self._holding(values)
+        feed, values = self._holding(self._numbers(values))
         return spans.total_within(*feed._source(values), self._each(of, np.float64), float(radius))
 
     def max(self, values: str | ArrayLike, default: ArrayLike = -np.inf) -> Array:
@@ -136,9 +134,7 @@ class Slots:
         if isinstance(flat := self._gathered(values), Masked):
             found = Slots.at(self, flat.stored, slots, default)
             return flat.like(found, self._at(flat.lacking, slots, False))
-        named = isinstance(values, str)
-        labels = self._state.labels(self._column(values)) if named else None  # type: ignore[arg-type]
-        labels = labels or getattr(values, "labels", None)
+        labels = self._labels(values)
         found = self._at(values, slots, positions(labels, default))
         return with_labels(found, labels) if found.dtype.kind == "i" else found
 
@@ -159,6 +155,8 @@ class Slots:
 
     def where(self, keep: ArrayLike) -> Self:
         """Only the slots where `keep` is true. Their slot numbers start again from 0."""
+        if labels := self._labels(keep):
+            labels.check_truth()
         flat = self._gathered(keep)
         kept = np.flatnonzero(self._values(np.asarray(flat != 0) if type(flat) is Masked else flat))
         return self._select(np.searchsorted(kept, self._cuts()), kept)
@@ -213,6 +211,17 @@ class Slots:
                 "feed.spread(values) repeats one value per reader over its slots.",
             )
         return flat
+
+    def _labels(self, values: str | ArrayLike) -> Labels | None:
+        if isinstance(values, str):
+            return self._state.labels(self._column(values))
+        return getattr(unmasked(values), "labels", None)
+
+    def _numbers(self, values: str | ArrayLike) -> str | ArrayLike:
+        """The values, unless they are a `Choice` that is no number."""
+        if labels := self._labels(values):
+            labels.check_number()
+        return values
 
     def _scores(self, values: str | ArrayLike) -> Array:
         """As float64, in which a missing value ranks last."""

@@ -13,7 +13,7 @@ from pomg.kernel.rules.columns import BUILT_IN, KEY, PRESENT, Column, is_own_tab
 from pomg.kernel.rules.families import AsRule
 from pomg.kernel.rules.kinds import Agent, shaped
 from pomg.kernel.world import moving
-from pomg.kernel.world.labelled import positions
+from pomg.kernel.world.labelled import check_mask, positions
 from pomg.kernel.world.references import clear_references
 from pomg.kernel.world.rng import Rng
 from pomg.kernel.world.roles import clear_unheld, deal_roles, has_role
@@ -145,6 +145,7 @@ def _set_all(state: "State", name: str, given: Any) -> None:
 def set_rows(state: "State", name: str, rows: Array, given: Any, source: str) -> None:
     """Validate and store values for some agents. `source` names their origin in errors."""
     kind = state.columns[name].kind
+    check_mask(state.labels(name), given)
     values = shaped(kind, given, len(rows), f"The column {name!r} of {source}")
     bad = kind.invalid(values)
     if bad is not None:

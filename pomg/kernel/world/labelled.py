@@ -1,5 +1,6 @@
 """A `Choice` on arrays: positions that can be compared with, and set to, their labels."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,31 @@ from pomg.kernel.rules.labels import Labels, Option, options
 from pomg.kernel.rules.masked import Masked, complete
 
 _EQUALITY = (np.equal, np.not_equal)
-_ARITHMETIC = (np.add, np.subtract, np.multiply, np.true_divide, np.power, np.matmul)
-_LOGIC = (np.logical_not, np.logical_and, np.logical_or, np.invert, np.bitwise_and, np.bitwise_or)
+_LOGIC = (np.logical_not, np.logical_and, np.logical_or, np.logical_xor)
+_BITS = (np.invert, np.bitwise_and, np.bitwise_or)
+# These take the argument at this position as truth values.
+_TRUTH_AT = {
+    **dict.fromkeys((np.all, np.any, np.argwhere, np.compress, np.count_nonzero, np.extract), 0),
+    **{np.flatnonzero: 0, np.nonzero: 0, np.where: 0, np.place: 1, np.putmask: 1},
+}
+# These compare, sort, group, move or describe entries. All others take them as numbers.
+_WITHOUT_ARITHMETIC = {
+    getattr(np, name)
+    for name in """
+    less less_equal greater greater_equal array_equal array_equiv isin isfinite isinf isnan
+    maximum minimum fmax fmin max min amax amin nanmax nanmin argmax argmin
+    sort argsort lexsort partition argpartition searchsorted digitize
+    bincount histogram histogram2d histogramdd intersect1d setdiff1d setxor1d union1d
+    unique unique_all unique_counts unique_inverse unique_values
+    select choose take take_along_axis put put_along_axis copyto ix_ meshgrid ravel_multi_index
+    append insert delete pad concatenate stack hstack vstack dstack column_stack block
+    split array_split hsplit vsplit unstack copy astype ravel reshape resize squeeze expand_dims
+    atleast_1d atleast_2d atleast_3d broadcast_to broadcast_arrays repeat tile apply_along_axis
+    roll flip fliplr flipud rot90 transpose swapaxes moveaxis diag diagonal
+    empty_like zeros_like ones_like full_like shape ndim size can_cast result_type iscomplexobj
+    may_share_memory shares_memory array2string array_repr array_str save savez savetxt
+    """.split()  # noqa: SIM905
+} | {np.lib.stride_tricks.sliding_window_view}
 # These only move or pick entries, so their results have the same labels.
 _METHODS = ("compress", "flatten", "ravel", "repeat", "reshape", "squeeze", "take", "transpose")
 _REARRANGING = (np.broadcast_to, np.copy, np.delete, np.flip, np.roll, np.sort, np.tile, np.unique)
@@ -62,6 +86,19 @@ class Labelled(np.ndarray):
     def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
         self.view(np.ndarray).put(indices, positions(self.labels, values), mode)
 
+    def nonzero(self) -> Any:
+        if self.labels is not None:
+            self.labels.check_truth()
+        return self.view(np.ndarray).nonzero()
+
+    def dot(self, other: Any, out: Any = None) -> Any:
+        return _plain(np.dot(self, other, out))
+
+    def round(self, decimals: Any = 0, out: Any = None) -> Any:
+        if self.labels is not None:
+            self.labels.check_number()
+        return self.view(np.ndarray).round(decimals, out)
+
     @property
     def T(self) -> Any:
         return self.transpose()
@@ -76,14 +113,15 @@ class Labelled(np.ndarray):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **more: Any) -> Any:
         if Masked in map(type, inputs):
             return NotImplemented
-        for labels in (x.labels for x in inputs if isinstance(x, Labelled) and x.labels):
+        values = inputs[::2] if method in ("at", "reduceat") else inputs  # the second is an index
+        for labels in _all_labels(values):
             if ufunc in _EQUALITY:
                 inputs = tuple(positions(labels, x, comparing=True) for x in inputs)
                 break
-            if ufunc in _ARITHMETIC:
-                labels.check_number()
-            elif ufunc in _LOGIC:
+            if ufunc in _LOGIC or ufunc in _BITS:
                 labels.check_truth()
+            elif ufunc not in _WITHOUT_ARITHMETIC:
+                labels.check_number()
         if "out" in more:
             more["out"] = tuple(map(_plain, more["out"]))
         if "where" in more:
@@ -93,6 +131,15 @@ class Labelled(np.ndarray):
     def __array_function__(self, function: Any, types: Any, given: Any, named: Any) -> Any:
         if Masked in types:
             return NotImplemented
+        if function in _TRUTH_AT:
+            for labels in _all_labels(given[_TRUTH_AT[function] :][:1]):
+                labels.check_truth()
+        else:
+            numbers = (*given, *named.values())
+            if function in _WITHOUT_ARITHMETIC:
+                numbers = (named.get("weights"), given[1:2] if function is np.bincount else None)
+            for labels in _all_labels(numbers):
+                labels.check_number()
         if function in _FUNCTIONS:
             found = _FUNCTIONS[function](function, given, named)
             if found is not NotImplemented:
@@ -115,9 +162,6 @@ def _where(function: Any, given: Any, named: dict[str, Any]) -> Any:
     if len(given) != 3:
         return NotImplemented
     condition, *choices = given
-    labels = _labels_of([condition])
-    if labels:
-        labels.check_truth()
     known = [x.labels for x in choices if isinstance(x, Labelled) and x.labels]
     labels = max(known, key=lambda one: len(one.texts), default=None)
     found = np.where(_plain(condition), *(positions(labels, x) for x in choices))
@@ -205,7 +249,7 @@ def positions(labels: Labels | None, values: Any, comparing: bool = False) -> An
     """Labels, and the options of another `Choice`, as positions among `labels`."""
     values = complete(values)
     if labels is None:
-        return _plain(values)
+        return values if isinstance(values, Option) else _plain(values)
     if isinstance(values, str | Option):
         return labels.position(values)
     theirs = _labels_of([values])
@@ -220,12 +264,32 @@ def positions(labels: Labels | None, values: Any, comparing: bool = False) -> An
             labels.position(theirs.texts[missing])
         return found[values]
     array = np.asarray(values, object if isinstance(values, list | tuple) else None)
-    if array.dtype.kind not in "UO":
-        return array
-    each = [
-        labels.position(v) if isinstance(v, str | Option) else v for v in array.ravel().tolist()
-    ]
-    return np.array(each).reshape(array.shape)
+    if array.dtype.kind in "UO":
+        given = array.ravel().tolist()
+        each = [labels.position(v) if isinstance(v, str | Option) else v for v in given]
+        array = np.array(each).reshape(array.shape)
+    # A computed mask may be matched with any two labels, but `== True` asks which one is true.
+    if comparing and array.dtype == bool and (type(values) is bool or not labels.countable):
+        labels.check_truth()
+    check_mask(labels, array)
+    return array
+
+
+def check_mask(labels: Labels | None, values: Any) -> None:
+    """A mask stands for the first two labels. Refuse it if they read as yes and then no."""
+    backward = labels and len(labels.texts) == 2 and not labels.countable
+    if labels and backward and np.asarray(values).dtype == bool:
+        labels.check_truth()
+
+
+def _all_labels(values: Any) -> Iterator[Labels]:
+    """The labels of each `Choice` among some arguments, or in a list of arrays among them."""
+    for value in values:
+        if isinstance(value, Labelled | Option):
+            if value.labels:
+                yield value.labels
+        elif isinstance(value, list | tuple):
+            yield from _all_labels(value)
 
 
 def _labels_of(values: Any) -> Labels | None:
@@ -233,4 +297,6 @@ def _labels_of(values: Any) -> Labels | None:
 
 
 def _plain(values: Any) -> Any:
+    if isinstance(values, Option):
+        return values.position
     return values.view(np.ndarray) if isinstance(values, Labelled) else values

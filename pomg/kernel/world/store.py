@@ -328,6 +328,8 @@ class Store:
         column, rows = np.asarray(unmasked(self[name])), as_rows(targets)
         if name in self.masking:
             complete(self[name][rows[rows >= 0]])
+        for labels in filter(None, (self.labels(name), getattr(amounts, "labels", None))):
+            labels.check_number()
         each = np.asarray(complete(amounts))
         if np.can_cast(each.dtype, column.dtype):  # np.add.at is ten times slower on mixed types
             each = each.astype(column.dtype, copy=False)

@@ -84,8 +84,6 @@ class Scale:
     def number(self, value: Any) -> float:
         if self.options is not None:
             value = position_of(self.labels, value)
-        elif isinstance(value, int):
-            value = value * 1  # the option of a Choice may refuse to be a number
         if value is None or isinstance(value, (str, Row, tuple, list)):
             raise PomgError(f"The action {self.name!r} is {value!r}.", f"Give {self.kind}.")
         if value != value:

@@ -9,6 +9,7 @@ import numpy as np
 
 from pomg.kernel.config.errors import PomgError
 from pomg.kernel.loop.each.marks import pure
+from pomg.kernel.rules.labels import Option, as_real
 from pomg.kernel.world import spans
 from pomg.kernel.world.keys import name_key
 
@@ -32,7 +33,7 @@ class Draws:
         run, stream = self._run, _stream(self._scope, name)
         if key is None:
             return run.draw(stream, 0, run.count_draw(stream))
-        if isinstance(key, int | np.integer):
+        if isinstance(key, int | np.integer | Option):
             return run.draw(stream, int(key), 0)
         if isinstance(key, float | str):
             raise PomgError(
@@ -121,8 +122,8 @@ class Feed(tuple["Row", ...]):
         ranked: bool = False,
     ) -> "Feed":
         """The `k` with the highest `score`; `ties` decides among equals. `ranked` sorts them."""
-        scores = np.array([float(score(other)) for other in self])
-        seconds = scores if ties is None else np.array([float(ties(other)) for other in self])
+        scores = np.array([as_real(score(other)) for other in self])
+        seconds = scores if ties is None else np.array([as_real(ties(other)) for other in self])
         best = np.array([0] * max(min(k, len(self)), 0), np.int64)
         spans.best_of(scores, seconds, 0, len(self), best, 0, len(best), bool(ranked))
         return self._table.feed([self[at] for at in best])

@@ -74,7 +74,7 @@ class Numbers(Field):
 
     def converted(self, value: Any) -> Any:
         """Convert a value for storage. Raise an error where it would be rounded or overflow."""
-        if not isinstance(value, (float, int)):
+        if not isinstance(value, (float, int, Option)):
             if not isinstance(value, (np.number, np.bool_, np.ndarray)) or value.shape:
                 cause = f"{self.name!r} holds numbers, and was given {value!r}."
                 raise PomgError(cause, "Give it one number. A pomg.Agent() column holds an agent.")
@@ -99,7 +99,7 @@ class Numbers(Field):
         return value
 
 
-_NUMBERS = (float, int, np.integer, np.floating, np.bool_)
+_NUMBERS = (float, int, np.integer, np.floating, np.bool_, Option)
 
 
 class Labelled(Numbers):
@@ -148,7 +148,7 @@ def position_of(labels: Labels, value: Any) -> Any:
         return int(value)
     if isinstance(value, Option | str):
         return _position(labels, value)
-    if isinstance(value, bool | np.bool_) and not labels.yes_or_no:
+    if isinstance(value, bool | np.bool_) and not labels.countable:
         _refuse_truth(labels)
     return value
 

@@ -282,8 +282,8 @@ class Run:
         return hashing.draw_one(rng_key, nth, stream, self.moment, key, count)
 
     def pay(self, row: int, amount: Any) -> None:
-        self.reward.values[row] += 0.0 + amount * 1
-        self.earned.values[row] += 0.0 + amount * 1
+        self.reward.values[row] += 0.0 + amount
+        self.earned.values[row] += 0.0 + amount
 
     @pure
     def reason(self, text: str) -> int:

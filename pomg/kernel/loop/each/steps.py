@@ -162,4 +162,4 @@ class Reward:
         run = self.run
         run.actor, run.mode = row, READ
         amount = self.call(run.world, run.agents.row(row), self.actions.table.row(at))
-        return 0.0 if amount is None else float(amount * 1)
+        return 0.0 if amount is None else float(amount)

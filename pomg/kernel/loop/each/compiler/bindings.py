@@ -245,6 +245,6 @@ class Bindings(Flow):
             return Value(Scalar("bool", type(value) is not bool), str(int(self.guarded(const))))
         if type(value) in (float, np.float64):
             return Value(_NUMBERS[type(value)], real(self.guarded(const)))
-        if isinstance(value, int | np.int64) and -(2**63) <= value < 2**63:
+        if isinstance(value, int | np.int64 | Option) and -(2**63) <= int(value) < 2**63:
             return Value(_NUMBERS.get(type(value), INT), str(int(self.guarded(const))))
         return None

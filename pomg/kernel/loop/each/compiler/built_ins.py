@@ -35,7 +35,7 @@ from pomg.kernel.loop.each.compiler.values import (
     parts,
     tuple_of,
 )
-from pomg.kernel.rules.labels import Option
+from pomg.kernel.rules.labels import options
 
 _LIBM = "sqrt exp expm1 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh"
 _IN_LIBRARY: dict[Any, str] = {
@@ -43,7 +43,7 @@ _IN_LIBRARY: dict[Any, str] = {
     math.hypot: "hypot",
 }  # fmt: skip
 _CLASSES: dict[Any, type] = {
-    Label: Option, Feed: feeds.Feed, Tuple: tuple, Record: dict, Vector: np.ndarray,
+    Feed: feeds.Feed, Tuple: tuple, Record: dict, Vector: np.ndarray,
     Memory: np.ndarray,
 }  # fmt: skip
 
@@ -138,6 +138,8 @@ class BuiltIns(Calls):
             if type_.numpy and not self.in_engine:
                 raise Refusal("it asks for the type of one of NumPy's numbers")
             class_ = {"bool": bool, "float": float}.get(type_.name, int)
+        elif isinstance(type_, Label):
+            class_ = type(options(type_.labels)[0])
         elif isinstance(type_, Row):
             class_ = self.class_of(type_)
         elif isinstance(type_, List):
@@ -246,7 +248,7 @@ HANDLERS: dict[Any, Callable[..., Any]] = {
     hasattr: BuiltIns._has_attribute,
     bool: BuiltIns.truth,
     abs: _partial(BuiltIns.unary, "abs"),
-    int: lambda calls, value: calls.truncated(calls.number(value)),
+    int: lambda calls, value: calls.truncated(calls.ordinal(value)),
     float: lambda calls, value: Value(FLOAT, calls.as_real(calls.number(value))),
     round: _partial(BuiltIns._rounded, "rint"),
     **{getattr(math, how): _partial(BuiltIns._rounded, how) for how in ("floor", "ceil", "trunc")},

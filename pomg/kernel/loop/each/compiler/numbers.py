@@ -20,7 +20,7 @@ from pomg.kernel.loop.each.compiler.values import (
     Scalar,
     Value,
 )
-from pomg.kernel.rules.labels import Option
+from pomg.kernel.rules.labels import Labels, Option
 
 TESTS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 _WHOLE = {"+": "add", "-": "sub", "*": "mul"}
@@ -37,8 +37,15 @@ class Numbers(Bindings):
     def library(self, name: str, *given: Value, **named: Value) -> Value:
         raise NotImplementedError
 
-    def number(self, value: Value, what: str = "a number") -> Value:
-        """Convert a value to a `Scalar`, as Python would. An option counts as its position."""
+    def number(self, value: Value) -> Value:
+        """Convert a value to a `Scalar`, as Python would. An option that is no number bails out."""
+        labels = self.labels_of(value)
+        if labels and not labels.countable:
+            self.bail_out()
+        return self.ordinal(value)
+
+    def ordinal(self, value: Value, what: str = "a number") -> Value:
+        """As `number`, but any option counts as its position."""
         type_ = value.type
         if isinstance(type_, Scalar):
             return value
@@ -46,6 +53,18 @@ class Numbers(Bindings):
             return Value(INT, value.register)
         found = self.scalar(type_) if isinstance(type_, Const) else None
         return found or self.unsupported(value, f"is used as {what}")
+
+    def labels_of(self, value: Value) -> Labels | None:
+        type_ = value.type
+        if isinstance(type_, Const) and isinstance(type_.value, Option):
+            return self.guarded(type_).labels
+        return type_.labels if isinstance(type_, Label) else None
+
+    def check_truth(self, *values: Value) -> None:
+        """Bail out if one of these is an option that is no truth value."""
+        for labels in map(self.labels_of, values):
+            if labels and not labels.yes_or_no:
+                self.bail_out()
 
     def unsupported(self, value: Value, how: str) -> Any:
         """Reject a use of `value` that is not compiled. `how` completes the message.
@@ -67,20 +86,10 @@ class Numbers(Bindings):
         what = getattr(type_, "what", f"a {type(type_).__name__.lower()}")
         raise Refusal(f"{what} {how}")
 
-    def operand(self, value: Value) -> Value:
-        """Convert a value for arithmetic. An option of three or more labels bails out."""
-        type_ = value.type
-        option = isinstance(type_, Const) and isinstance(type_.value, Option)
-        if isinstance(type_, Label) or option:
-            labels = self.guarded(type_).labels if option else type_.labels
-            if len(labels.texts) > 2:
-                self.bail_out()
-        return self.number(value)
-
     def as_index(self, value: Value) -> str:
         """The register of a value that is used as an index or a count. A float bails out."""
         if isinstance(value.type, Scalar | Const | Label) or not hasattr(value.type, "items"):
-            number = self.number(value, "a position")
+            number = self.ordinal(value, "a position")
             if number.type.name == "float" or number.type == Scalar("bool", True):
                 self.bail_out()
             return number.register
@@ -121,7 +130,9 @@ class Numbers(Bindings):
         return Value(FLOAT, result)
 
     def arithmetic(self, sign: str, left: Value, right: Value) -> Value:
-        a, b = (self.number(x) if sign in _BITS else self.operand(x) for x in (left, right))
+        if sign in ("&", "|"):
+            self.check_truth(left, right)
+        a, b = self.number(left), self.number(right)
         names, numpy = {a.type.name, b.type.name}, a.type.numpy or b.type.numpy
         of_truths = names == {"bool"} and sign not in _BITS
         if numpy and "float" not in names and (of_truths or sign in ("**", "<<", ">>")):
@@ -191,6 +202,8 @@ class Numbers(Bindings):
         return Value(INT, self.op(f"add i64 {quotient}, {self.op(f'sext i1 {short} to i64')}"))
 
     def unary(self, sign: str, value: Value) -> Value:
+        if sign == "~":
+            self.check_truth(value)
         number = self.number(value)
         name, numpy = number.type.name, number.type.numpy
         if name == "bool" and numpy:
@@ -215,7 +228,9 @@ class Numbers(Bindings):
         return Value(Scalar("int", numpy), register)
 
     def compared(self, sign: str, left: Value, right: Value) -> Value:
-        a, b = self.number(left), self.number(right)
+        a, b = self.ordinal(left), self.ordinal(right)
+        if sign in ("==", "!=") and "bool" in (a.type.name, b.type.name):
+            self.check_truth(left, right)
         if "float" in (a.type.name, b.type.name):
             test = "une" if sign == "!=" else f"o{TESTS[sign]}"
             found = self.flag(

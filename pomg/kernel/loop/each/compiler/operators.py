@@ -35,7 +35,7 @@ from pomg.kernel.loop.each.compiler.values import (
     tuple_of,
 )
 from pomg.kernel.loop.each.run import Run
-from pomg.kernel.rules.labels import options
+from pomg.kernel.rules.labels import Option, options
 
 SIGNS: dict[str, Callable[..., Any]] = {
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv,
@@ -86,8 +86,7 @@ class Operators(Sequences):
         type_ = value.type
         if isinstance(type_, Const):
             return literal(self.fold_guarded(bool, type_))
-        if isinstance(type_, Label) and not type_.labels.yes_or_no:
-            self.bail_out()
+        self.check_truth(value)
         if isinstance(type_, Scalar | Label):
             return Value(BOOL, self.compared("!=", value, literal(0)).register)
         if isinstance(type_, Row):
@@ -180,7 +179,8 @@ class Operators(Sequences):
 
     def _is_number(self, type_: Type) -> bool:
         if isinstance(type_, Const):
-            return issubclass(self.fold_guarded(type, type_), (int, float, np.bool_, np.int64))
+            numbers = (int, float, np.bool_, np.int64, Option)
+            return issubclass(self.fold_guarded(type, type_), numbers)
         return isinstance(type_, Scalar | Label)
 
     def _is_atom(self, type_: Type) -> bool:

@@ -31,6 +31,7 @@ from pomg.kernel.loop.each.compiler.values import (
     record_of,
     tuple_of,
 )
+from pomg.kernel.rules.labels import Option
 
 _UNARY: dict[str, Callable[[Any], Any]] = {
     "-": operator.neg,
@@ -159,7 +160,7 @@ class Translator(Statements):
         if isinstance(key.type, Tuple):
             return tuple(map(self._key, parts(key)))
         const = key.parameter or key.type
-        if not isinstance(const, Const) or not isinstance(const.value, str | int | tuple):
+        if not isinstance(const, Const) or not isinstance(const.value, str | int | tuple | Option):
             raise Refusal("it builds a set or a dict while the rule runs")
         return self.guarded(const)
 
@@ -190,9 +191,8 @@ class Translator(Statements):
     def _text(self, *pieces: Value) -> Value:
         def joined(*each: Value) -> Value:
             consts = [piece.parameter or piece.type for piece in each]
-            if not all(
-                isinstance(c, Const) and isinstance(c.value, str | int | float) for c in consts
-            ):
+            printable = str | int | float | Option
+            if not all(isinstance(c, Const) and isinstance(c.value, printable) for c in consts):
                 raise Refusal("it builds text")
             return literal("".join(format(self.guarded(const)) for const in consts))
 
