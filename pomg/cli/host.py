@@ -101,9 +101,8 @@ def command(
     limits: dict[str, Any] = {unit: most for unit, most in flags.items() if most is not None}
     if scenario.lower().endswith(".toml"):
         given = {name: value for name, value in options.items() if value is not None}
-        given = common.pairs(settings) | given
-        conditions = conditions_of(scenario, **given)
-        limits = Spec.load(scenario, **given).budget | limits
+        study = Spec.load(scenario, **common.pairs(settings) | given)
+        conditions, limits = conditions_of(study), study.budget | limits
     else:
         conditions = [Condition("", common.scenario_from(scenario, settings, **options))]
     if new and out and read(out):

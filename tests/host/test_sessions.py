@@ -84,7 +84,7 @@ def test_a_class_plays_a_study_whose_tables_scoring_and_calibration_read(hosting
         'scenario = "public-goods"\nrounds = 2\n[factors]\nscheduler = ["synchronous", "random"]\n'
         "[treatment]\npunishment = true\n"
     )
-    conditions = conditions_of(study)
+    conditions = conditions_of(Study.load(study))
     teacher = hosting(conditions)
     teacher("configure", left_out=[3])
     players = teacher.seat(9)

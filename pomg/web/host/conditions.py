@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from pomg.agents.cliques import Cliques
@@ -45,9 +44,8 @@ class Condition:
         return replace(self, env=env)
 
 
-def conditions_of(study: str | Path, **settings: Any) -> list[Condition]:
-    """Each arm of a study file in each design that the file lists."""
-    spec = Spec.load(study, **settings)
+def conditions_of(spec: Spec) -> list[Condition]:
+    """Each arm of a study in each design that it lists."""
     # A study without factors gets the audit's default ones, which no class was meant to play.
     plan = Plan(spec.replace(factors=spec.factors or {}, seeds=1, looks=()))
     if not isinstance(plan.base, Scenario):
