@@ -117,7 +117,7 @@ def _audit(
     tests += probes.sections(runner, plan.seeds[: look.counts[0]])
     look = looks.last(plan.cells, look)
     table = look.table
-    horizon = Horizon(runner, cost, table, min(look.counts))
+    horizon = Horizon(runner, cost, plan.cells, look)
     analyses = judging.assessed(
         table,
         [horizon.assessed(analysis) for analysis in look.analyses],

@@ -157,6 +157,11 @@ def in_a_shared_market(rng, treated=False, steps=15):
     return adoption(rng, treated, steps=steps) + np.cumsum(rng.normal(0, 0.3, steps + 1))
 
 
+def only_at_the_end(rng, treated=False, steps=15):
+    course = adoption(rng, treated, steps=steps)
+    return {"course": course, "value": course[-1]}
+
+
 def after_a_jump(rng, treated=False, steps=15):
     return adoption(rng, treated, steps=steps) + 20 * (np.arange(steps + 1) > 0)
 
@@ -169,6 +174,7 @@ def after_a_jump(rng, treated=False, steps=15):
         (adoption, {"function": lambda run: run.measures["value"].iloc[-1]}),
         (in_a_shared_market, {}),
         (after_a_jump, {}),
+        (only_at_the_end, {}),
     ],
 )
 def test_a_sign_that_changes_later_is_found_however_the_outcome_is_read(model, outcome):
@@ -176,7 +182,106 @@ def test_a_sign_that_changes_later_is_found_however_the_outcome_is_read(model, o
     found = audit(model, seeds=40, margin=0.02, outcomes={"value": outcome}, **TREATED)
     assert (found.effects[0].status, found.verdict) == ("positive", "inconclusive")
     assert codes(found)["flips-later"] == "inconclusive"
-    assert found.sentence.startswith("The result is inconclusive. At round 15, value is still")
+    assert found.sentence.startswith("The result is inconclusive. In the study's own runs, the")
+    assert found.analyses[0].next_step.startswith("Run the study with steps = ")
+    assert found.typical.verdict == "inconclusive"
+
+
+def test_a_flip_is_judged_by_the_longer_runs_too():
+    found = audit(adoption, seeds=8, margin=0.02, flip={"pace": [0.9, 1.1]}, **TREATED)
+    assert "“inconclusive” at every value of pace" in found.study_findings[0].text
+
+
+def test_a_total_over_the_rounds_that_is_only_slower_does_not_vanish():
+    def new_cases(rng, treated=False, pace=1.0, steps=15):
+        return np.diff(late(rng, treated, pace, steps), prepend=0)
+
+    outcomes = {"value": {"statistic": "sum", "margin": 0.5}}
+    found = audit(new_cases, factors={"pace": [1, 0.2]}, outcomes=outcomes, seeds=8, **TREATED)
+    assert (found.verdict, codes(found)["speed"]) == ("inconclusive", "inconclusive")
+
+
+@pytest.mark.parametrize(("power", "verdict"), [(1, "negligible"), (3, "inconclusive")])
+def test_an_effect_that_outgrows_a_running_total_is_not_negligible(power, verdict):
+    def growth(rng, treated=False, steps=10):
+        return (1 + treated) * rng.uniform(0.9, 1.1) * (np.arange(steps + 1) / 10) ** power
+
+    found = audit(growth, seeds=8, margin=2, **TREATED)
+    assert (found.verdict, "appears-later" in codes(found)) == (verdict, True)
+
+
+def test_an_effect_that_fades_where_it_is_found_still_vanishes_elsewhere():
+    def head_start(rng, treated=False, helped=True, steps=10):
+        rate = (0.1 + 0.2 * treated * helped) * rng.uniform(0.9, 1.1)
+        return 1 - np.exp(-rate * np.arange(steps + 1))
+
+    found = audit(head_start, factors={"helped": [True, False]}, seeds=40, margin=0.05, **TREATED)
+    assert (found.verdict, "the effect is gone" in found.sentence) == ("vanishes", True)
+
+
+def test_longer_runs_that_lack_a_rare_harm_show_no_change():
+    def drifting(seed, treated=False, steps=10):
+        harm = 30 * (seed >= 20 and seed % 5 == 0)
+        return np.arange(steps + 1) + treated * (1 + seed / 1000 - harm)
+
+    found = audit(drifting, seeds=160, margin=0.1, **TREATED)
+    assert (found.verdict, found.effects[0].status) == ("holds", "negative")
+    assert "the effect stays as it was" in found.sentence
+
+
+def test_a_design_without_the_outcome_is_undecided_while_another_is_played_on():
+    def market(rng, treated=False, open=True, steps=15):
+        course = adoption(rng, treated, steps=steps, ceiling=1)
+        return {"days": np.arange(steps + 1)} | ({"price": course} if open else {})
+
+    found = audit(market, factors={"open": [True, False]}, seeds=8, **TREATED)["price"]
+    assert [effect.status for effect in found.effects] == ["positive", "undecided"]
+
+
+@pytest.mark.parametrize("statistic", ["max", "min", "peak_round"])
+def test_the_records_of_mere_noise_are_not_still_moving(statistic):
+    def noise(rng, treated=False, steps=8):
+        return treated + rng.normal(size=steps + 1)
+
+    outcomes = {"value": {"statistic": statistic, "margin": 0.5}}
+    assert "moving" not in audit(noise, outcomes=outcomes, seeds=160, **TREATED).sentence
+
+
+@pytest.mark.parametrize(
+    ("outcome", "effect"),
+    [({"window": [0, 20]}, 7.5 / 21), ({"window": [10, 12]}, 0.45), ({"statistic": "sum"}, 7.5)],
+)
+def test_a_function_that_stops_early_keeps_its_last_value(outcome, effect):
+    # The treated arm gains 0.2 a round and stops at 1, for a sum of 18. The control's sum is 10.5.
+    def until_all_adopt(seed, treated=False, steps=20):
+        return np.arange(6) / 5 if treated else np.arange(steps + 1) / steps
+
+    found = audit(until_all_adopt, outcomes={"value": outcome}, seeds=2, checks=False, **TREATED)
+    assert found.effects[0].estimate == pytest.approx(effect)
+
+
+def test_a_function_that_is_set_to_be_shorter_is_not_padded():
+    def ones(seed, steps=20, n=20):
+        return np.ones(steps)
+
+    keys = {"outcomes": {"value": {"statistic": "sum"}}, "seeds": 2, "checks": False}
+    found = audit(ones, factors={"steps": [5, 20], "n": [10, 20]}, **keys)
+    assert [effect.estimate for effect in found.effects] == [5, 5, 20, 20]
+
+
+class Counted(Growth):
+    @pomg.final
+    def richest(self, state):
+        return state["wealth"].max()
+
+
+@pytest.mark.parametrize(
+    ("outcome", "words"),
+    [({"window": [9, None]}, "starts in round 9"), ({"statistic": "max"}, "only at the end")],
+)
+def test_an_outcome_over_rounds_that_it_lacks_is_refused_before_any_run(outcome, words):
+    with pytest.raises(pomg.PomgError, match=words):
+        Plan(Study(Counted, factors={}, outcomes={"richest": outcome}))
 
 
 def wave(rng, treated=False, steps=20):
@@ -211,7 +316,10 @@ def test_a_cycle_that_fits_the_last_quarter_is_still_moving():
 @pytest.mark.parametrize(
     "keys",
     [{}, {"above": 0.9}, {"below": 0.05}, {"window": [4, None]}]
-    + [{"statistic": name} for name in ("mean", "variance", "median", "max", "min", "peak_round")],
+    + [
+        {"statistic": name}
+        for name in ("mean", "variance", "median", "sum", "max", "min", "peak_round")
+    ],
 )
 def test_an_outcome_by_round_is_that_of_the_runs_cut_there(keys):
     outcome, courses = Outcome(measure="y", **keys), np.random.default_rng(0).random((12, 5))
@@ -303,6 +411,11 @@ def test_a_few_failures_in_one_arm_are_followed_up_until_they_are_no_chance():
     )
     assert (named.verdict, codes(named)["suspect-failures"]) == ("holds", "note")
     assert (default.verdict, "8 of 320 runs" in default.sentence) == ("withheld", True)
+
+
+def test_a_larger_arm_may_have_all_of_the_few_failures():
+    treated = np.where(np.arange(200) % 33 == 0, np.nan, 2 + bell(200))
+    assert one_design(bell(20), treated, paired=False).verdict == "holds"
 
 
 def test_failures_that_differ_by_design_withhold_a_comparison_of_designs():

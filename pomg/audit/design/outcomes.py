@@ -199,13 +199,22 @@ class Outcome(Component):
 
     @property
     def is_open_ended(self) -> bool:
-        """Whether it is read up to the last round, whichever that is. A total is meant to grow."""
-        is_closed = self.window is not None and self.window[1] is not None
-        return not (self.judge or is_closed or self._over_rounds == "sum")
+        """Whether it is read up to the last round, whichever that is."""
+        return not self.judge and (self.window is None or self.window[1] is None)
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it reads the last round alone."""
+        return not (self.timed or self._span)
+
+    @property
+    def is_record(self) -> bool:
+        """Whether it is set by the highest or lowest value so far."""
+        return self._over_rounds in ("max", "min", "peak_round")
 
     @property
     def has_unit_of_series(self) -> bool:
-        return not self.timed and self._over_rounds not in ("variance", "peak_round")
+        return not self.timed and self._over_rounds not in ("sum", "variance", "peak_round")
 
     def window_to(self, last: int) -> tuple[int, int] | None:
         """The window that gives the same outcome in runs of `last` rounds, if it can have one."""
@@ -241,10 +250,9 @@ class Outcome(Component):
             raise unknown("outcome", source, measured)
         return {name: source}
 
-    def read(self, course: Sequence[float], rounds: int | None) -> dict[int, float]:
+    def read(self, course: Sequence[float], rounds: int) -> dict[int, float]:
         """The values that this outcome rests on, by round. A run that ended stays as it was."""
         end = len(course) - 1
-        rounds = end if rounds is None else rounds
         if self._span:
             first, last = self._span
             last = rounds if last is None else min(last, rounds)
@@ -258,19 +266,14 @@ class Outcome(Component):
             del used[0]
         return used
 
-    def value(self, course: Sequence[float], rounds: int | None, longest: int = 0) -> float:
-        """The outcome of a run of `rounds`. Rounds without a value are left out, never zero.
-
-        A function's runs have no planned `rounds`. One that ends without reaching a threshold
-        counts as outlasting the `longest` of them, and not as reaching it early.
-        """
+    def value(self, course: Sequence[float], rounds: int) -> float:
+        """The outcome of a run of `rounds`. Rounds without a value are left out, never zero."""
         known = {at: value for at, value in self.read(course, rounds).items() if value == value}
         values, statistic = list(known.values()), self._over_rounds
         if not values:
             return math.nan
         if self.timed:
-            never = 1 + (longest if rounds is None else rounds)
-            return float(max(known) if self._reaches(values[-1]) else never)
+            return float(max(known) if self._reaches(values[-1]) else rounds + 1)
         if statistic == "peak_round":
             return float(max(known, key=known.__getitem__))
         if statistic == "mean":

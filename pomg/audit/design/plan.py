@@ -250,11 +250,18 @@ class Plan:
                         f"The name {name!r} of an outcome is taken, by a factor or by the results.",
                         f'Rename it, as in [outcomes.result] with measure = "{name}".',
                     )
-                if outcome.window and (outcome.window[1] or 0) > rounds:
+                first, last = outcome.window or (0, 0)
+                if (last or first) > rounds:
+                    end = f"ends in round {last}" if last else f"starts in round {first}"
                     raise PomgError(
-                        f"The window of {name!r} ends in round {outcome.window[1]}, "
-                        f"but a run has {rounds}.",
+                        f"The window of {name!r} {end}, but a run has {rounds}.",
                         "Move the window, or raise `rounds`.",
+                    )
+                finals = self.base.env.final_outcomes if isinstance(self.base, Scenario) else ()
+                if outcome.measure in finals and not outcome.is_final and first != rounds:
+                    raise PomgError(
+                        f"{outcome.measure!r} is taken only at the end, so it has no course.",
+                        "Take its final value, or return it from `measure`.",
                     )
 
     def _check_events(self) -> None:

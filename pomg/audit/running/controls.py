@@ -130,7 +130,8 @@ class Controls:
         plan, runs = self.plan, table.runs
         designs = [plan.designs[design] for design in variants]
         try:
-            altered = tabulate(runner, designs, [{name: v} for v in variants.values()], other_seeds)
+            cells = [{name: variant} for variant in variants.values()]
+            altered = tabulate(runner, designs, cells, other_seeds, like=table)
         except PomgError as error:
             yield name, error.cause, None
             return

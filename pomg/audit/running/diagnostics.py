@@ -101,14 +101,19 @@ def failed_runs(evidence: Evidence) -> Iterator[Finding]:
 def undeclared_gaps(evidence: Evidence) -> Iterator[Finding]:
     """Withhold the verdict if runs lack the outcome unevenly, and the scenario does not say so."""
     analysis = evidence.analysis
-    _, series = evidence.table.outcomes[analysis.outcome]
-    is_declared = any(series in cell.variant.player.undefined for cell in evidence.cells)
+    outcome, series = evidence.table.outcomes[analysis.outcome]
+    name = outcome.column or series
+    is_declared = any(name in cell.variant.player.undefined for cell in evidence.cells)
     # A measure that only one policy or model has leaves a design without any pair of runs.
-    if is_declared or not all(effect.seeds for effect in analysis.effects):
+    is_foreign = not all(effect.seeds for effect in analysis.effects)
+    # Designs may differ in who is there from the start, which arms do not.
+    if is_declared or is_foreign or (outcome.by and not analysis.treatment):
         return
     for finding in analysis.findings:
         if finding.code == "uneven-gaps":
             text = f"{finding.text} Give such runs a value, such as 0 for a collapse."
+            if evidence.plan.base.keyed and not (outcome.function or outcome.judge):
+                text += f" If they lack it by design, declare undefined = ({name!r},)."
             yield Finding("uneven-failures", "withheld", text)
 
 

@@ -6,6 +6,7 @@ is faster. Where runs are cheap, a sample is played for longer to see where each
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,11 @@ from pomg.audit.design.player import Ask
 from pomg.audit.design.spec import CONTROL
 from pomg.audit.design.variant import Variant
 from pomg.audit.running.cost import Cost
+from pomg.audit.running.interim_analyses import Cells, Look
+from pomg.audit.running.lengths import last_rounds, length_settings
 from pomg.audit.running.movement import Movement, Sample
 from pomg.audit.running.play import Job, Run
 from pomg.audit.running.runner import Runner
-from pomg.audit.running.tables import Table
 from pomg.audit.running.work import CHEAP
 from pomg.audit.running.workers import Lost
 from pomg.audit.stats import settling
@@ -38,17 +40,21 @@ MOST_EFFORT = 8
 class Horizon:
     """Checks outcomes that still move at the end. Its longer runs are not saved or counted."""
 
-    def __init__(self, runner: Runner, cost: Cost, table: Table, seeds: int) -> None:
-        self.runner, self.plan, self.cost, self.table = runner, runner.plan, cost, table
+    def __init__(self, runner: Runner, cost: Cost, cells: Cells, look: Look) -> None:
+        self.runner, self.plan, self.cost = runner, runner.plan, cost
+        self.cells, self.table, seeds = cells, look.table, min(look.counts)
         self.seeds = self.plan.seeds[: min(seeds, WATCHED_SEEDS)]
         self._stretches = STRETCHES if self.plan.study.checks else ()
         self._affordable = MOST_EFFORT * seeds / min(seeds, LATER_SEEDS)
         self._runs = {
             variant.key: [run for run in runner.runs(variant, self.seeds) if not run.error]
-            for variant in self.plan.played
+            for cell in cells
+            for variant in cell.values()
         }
-        self._sample = _sample(self.plan.played, self._runs, 1)
+        keys = (variant.key for variant in self.table.variants)
+        self._sample = Sample(self._runs, dict(zip(keys, self.table.rounds, strict=True)))
         self._longer: dict[tuple[str, int], list[Run]] = {}
+        self._length = ""  # the setting that has been seen to lengthen the runs
 
     def assessed(self, analysis: Analysis) -> Analysis:
         """The analysis, with the findings on outcomes that still move and runs that stop early."""
@@ -56,7 +62,7 @@ class Horizon:
             return analysis
         outcome, series = self.table.outcomes[analysis.outcome]
         arms = [CONTROL, *([analysis.treated] if analysis.treatment else [])]
-        designs = [{arm: cell[arm] for arm in arms} for cell in self.plan.cells]
+        designs = [{arm: cell[arm] for arm in arms} for cell in self.cells]
         read = Movement(analysis, outcome, series, designs, self.table.exact)
         is_censored = any(effect.censored for effect in analysis.judged)  # which is said already
         found = [*self._still_moving(read)] if outcome.is_open_ended and not is_censored else []
@@ -68,9 +74,9 @@ class Horizon:
         # A design that disagrees with the others may not have begun to move yet.
         if not suspected and read.analysis.verdict not in ("vanishes", "reverses"):
             return
-        moving, later = set() if read.outcome.function else suspected, None
+        moving, later = suspected if read.has_course(self._sample) else set(), None
         for stretch in self._stretches:
-            is_confirmed = later and not settling.changes_later(read.analysis, later.analysis)
+            is_confirmed = later and not later.has_changed
             if is_confirmed and stretch > self._affordable:
                 break
             longer = self._longer_runs(read.variants, stretch)
@@ -80,13 +86,21 @@ class Horizon:
             if not elsewhere and not (moving and still):
                 return  # it had come to rest by the last round
             try:
-                analysis = self._analyzed(read, longer)
+                first, end = self._analyzed(read, longer)
             except PomgError:  # the outcome has no value there
                 break
             moving = moving | elsewhere
-            last = max(longer.rounds[key] for key in moving)
-            later = settling.LongerRuns(analysis, last, not still, bool(moving - still))
-            if not still or settling.accumulates(read.analysis, analysis, stretch):
+            later = settling.LongerRuns(
+                read.analysis,
+                first,
+                end,
+                stretch=stretch,
+                rounds=max(longer.rounds[key] for key in moving),
+                setting=self._setting(read, stretch),
+                settled=not still,
+                settling=bool(moving - still),
+            )
+            if not still or later.accumulates:
                 break
         if moving:
             designs = [any(v.key in moving for v in design.values()) for design in read.designs]
@@ -98,36 +112,31 @@ class Horizon:
         """The last round that its runs can reach."""
         return self._sample.rounds[variant.key]
 
+    def _setting(self, read: Movement, stretch: int) -> tuple[str, int]:
+        """The setting that gave the longer runs, and its highest value among them."""
+        return self._length, stretch * max(v.player.setting(self._length) for v in read.variants)
+
     def _longer_runs(self, variants: Sequence[Variant], stretch: int) -> Sample | None:
         """A sample of each variant's runs with `stretch` times the rounds, or None if one fails."""
         new = [variant for variant in variants if (variant.key, stretch) not in self._longer]
-        if not all(map(self._lengths, new)) or stretch * self.cost.work > MOST_WORK:
+        possible = [length_settings(variant, self._rounds(variant)) for variant in variants]
+        names = [name for name in possible[0] if all(name in own for own in possible)]
+        if not names or stretch * self.cost.work > MOST_WORK:
             return None
         # A function's length is some setting of its own. Only a longer run shows which.
-        for name in dict.fromkeys(name for v in new for name in self._lengths(v)):
-            jobs = {
-                v.key: self._job(v, name, stretch)
-                for v in new
-                if name in self._lengths(v) and (v.key, stretch) not in self._longer
-            }
+        for name in [self._length] if self._length in names else names:
+            jobs = {variant.key: self._job(variant, name, stretch) for variant in new}
             results = self.runner.try_out(list(jobs.values()), "Playing on")
-            for variant in (v for v in new if v.key in jobs):
-                runs = results[jobs[variant.key].key]
-                if isinstance(runs, Lost) or any(run.error for run in runs):
-                    continue
-                grew = any(run.facts["rounds"] > self._rounds(variant) for run in runs)
-                if grew or variant.player.rounds is not None:
-                    self._longer[variant.key, stretch] = runs
+            played = {key: _whole(results[job.key]) for key, job in jobs.items()}
+            grew = (r.facts["rounds"] > self._rounds(v) for v in new for r in played[v.key])
+            if name == self._length or variants[0].player.rounds is not None or any(grew):
+                self._length = name
+                self._longer |= {(key, stretch): runs for key, runs in played.items()}
+                break
         longer = {v.key: self._longer.setdefault((v.key, stretch), []) for v in variants}
-        return _sample(variants, longer, stretch) if all(longer.values()) else None
-
-    def _lengths(self, variant: Variant) -> list[str]:
-        """The names of the settings that may set the variant's number of rounds."""
-        if variant.player.rounds is not None and "rounds" in variant.player.settings:
-            return ["rounds"]
-        rounds = self._rounds(variant)
-        settings = variant.player.settings.items() if rounds else ()
-        return [name for name, v in settings if type(v) is int and v in (rounds, rounds + 1)]
+        if not all(longer.values()):
+            return None
+        return Sample(longer, last_rounds(variants, lambda v: longer[v.key], stretch))
 
     def _job(self, variant: Variant, length: str, stretch: int) -> Job:
         longer = variant.at({length: stretch * variant.player.setting(length)})
@@ -136,18 +145,21 @@ class Horizon:
         no_replies: dict[int, dict[str, str]] = {seed: {} for seed in seeds}
         return Job(longer.key, seeds, (), no_replies, longer.origin, longer.values, ask)
 
-    def _analyzed(self, read: Movement, sample: Sample) -> Analysis:
-        now = read.analysis
-        rows = [
-            {"design": at, "arm": arm, "seed": seed, "end": value}
-            for at, design in enumerate(read.designs)
-            for arm, variant in design.items()
-            for seed, value in read.values(sample, variant).items()
-        ]
-        return analyze(
+    def _analyzed(self, read: Movement, longer: Sample) -> tuple[Analysis, Analysis]:
+        """The analysis of the longer runs' seeds at the study's last round, and at their own."""
+        now, rows = read.analysis, []
+        for at, design in enumerate(read.designs):
+            for arm, variant in design.items():
+                first = read.values(self._sample, variant.key)
+                rows += [
+                    {"design": at, "arm": arm, "seed": seed, "first": first.get(seed), "end": end}
+                    for seed, end in read.values(longer, variant.key).items()
+                ]
+        analyzed = partial(
+            analyze,
             pd.DataFrame(rows),
-            outcome="end",
             factors=["design"],
+            designs=[{"design": at} for at in range(len(read.designs))],
             treatment=now.treatment,
             control=now.control,
             margin=now.margin,
@@ -156,6 +168,7 @@ class Horizon:
             exact=self.table.exact,
             scale=now.scale,
         )
+        return analyzed(outcome="first"), analyzed(outcome="end")
 
     def _stopped_early(self, read: Movement) -> Iterator[Finding]:
         """Report arms whose runs stop at different rounds, unless the outcome had settled."""
@@ -199,10 +212,6 @@ class Horizon:
         return bool(np.mean(moves) > (read.analysis.margin or 0)) if moves else None
 
 
-def _sample(variants: Sequence[Variant], runs: dict[str, list[Run]], stretch: int) -> Sample:
-    """These runs, which were allowed `stretch` times their variants' rounds."""
-    rounds = {}
-    for variant in variants:
-        reached = [run.facts["rounds"] for run in runs[variant.key]]
-        rounds[variant.key] = max([stretch * (variant.player.rounds or 0), *reached])
-    return Sample(runs, rounds)
+def _whole(result: list[Run] | Lost) -> list[Run]:
+    """A job's runs, or none if any of them failed."""
+    return [] if isinstance(result, Lost) or any(run.error for run in result) else result

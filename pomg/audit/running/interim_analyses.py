@@ -32,7 +32,7 @@ class InterimAnalyses:
 
     def __init__(self, runner: Runner, checked: Checked, cost: Cost) -> None:
         self.runner, self.checked, self.study = runner, checked, runner.plan.study
-        self.planned = self._plan(cost)
+        self.cost, self.planned = cost, self._plan(cost)
 
     def _plan(self, cost: Cost) -> tuple[int, ...]:
         most, folder = len(self.runner.plan.seeds), self.runner.folder

@@ -62,31 +62,36 @@ class Movement:
     def variants(self) -> list[Variant]:
         return list({v.key: v for design in self.designs for v in design.values()}.values())
 
-    def values(self, sample: Sample, variant: Variant) -> pd.Series:
+    def values(self, sample: Sample, key: str) -> pd.Series:
         """The outcome of a variant's runs, by seed."""
-        longest = sample.rounds[variant.key]
-        rounds = None if variant.player.rounds is None else longest
-        found = {
-            run.seed: self.outcome.value(run.courses[self.series], rounds, longest)
-            for run in sample.runs[variant.key]
-            if self.series in run.courses
-        }
+        runs = (run for run in sample.runs[key] if self.series in run.courses)
+        rounds = sample.rounds[key]
+        found = {run.seed: self.outcome.value(run.courses[self.series], rounds) for run in runs}
         return pd.Series(found, dtype=float)
+
+    def has_course(self, sample: Sample) -> bool:
+        """Whether the series changes within any run. One that is taken at the end does not."""
+        courses = (sample.courses(variant.key, self.series) for variant in self.variants)
+        return any((each.max() > each.min()).any() for each in courses)
 
     def moving(self, sample: Sample) -> set[str]:
         """The variants whose outcome moves in the last quarter of their runs.
 
-        A function of the finished run has no course, so there any measure that moves counts.
+        If the outcome has no course, any measure that moves counts.
         """
-        if not self.outcome.function:
-            return self._moving(sample, self.outcome, self.series, self._margin)
-        runs = (run for variant in self.variants for run in sample.runs[variant.key])
-        measures = {name for run in runs for name in run.courses}
-        return {key for name in measures for key in self._moving(sample, Outcome(), name, 0)}
+        if not self.has_course(sample):
+            runs = (run for variant in self.variants for run in sample.runs[variant.key])
+            measures = {name for run in runs for name in run.courses}
+            return {key for name in measures for key in self._moving(sample, Outcome(), name, 0)}
+        # Mere noise keeps setting records, so these count only if the series itself moves.
+        if self.outcome.is_record and not self._moving(sample, Outcome(), self.series, 0):
+            return set()
+        return self._moving(sample, self.outcome, self.series, self._margin)
 
     def elsewhere(self, sample: Sample, longer: Sample) -> set[str]:
         """The variants whose outcome is another in the longer runs."""
-        moves = {v.key: self.values(longer, v) - self.values(sample, v) for v in self.variants}
+        keys = [variant.key for variant in self.variants]
+        moves = {key: self.values(longer, key) - self.values(sample, key) for key in keys}
         found = set()
         for key, base, share in self._tests(sample):
             own = moves[key] - moves[base] if base else moves[key]

@@ -14,6 +14,7 @@ from pomg.audit.design.outcomes import Outcome
 from pomg.audit.design.plan import RESERVED, Plan
 from pomg.audit.design.spec import CONTROL
 from pomg.audit.design.variant import Variant
+from pomg.audit.running.lengths import last_rounds
 from pomg.audit.running.play import Run
 from pomg.audit.running.runner import Runner
 from pomg.audit.stats.analysis import analyze_all
@@ -65,15 +66,22 @@ def tabulate(
     what: str = "Runs",
     counts: Sequence[int] | None = None,
     judged: bool = False,
+    like: Table | None = None,
 ) -> Table:
     """Play the runs of these designs that are not saved yet, and return a row for each run.
 
     With `counts`, design i plays only its first `counts[i]` seeds. If all runs fail, that is an
-    error, unless `judged` is set: the caller then withholds the verdict.
+    error, unless `judged` is set: the caller then withholds the verdict. Runs that will be compared
+    with those of another table are read over as many rounds as there, if that is given as `like`.
     """
     plan, chosen = runner.plan, [seeds[:count] for count in counts or [len(seeds)] * len(cells)]
     pairs = zip(cells, chosen, strict=True)
     runner.play(((variant, own) for cell, own in pairs for variant in cell.values()), what)
+    seeds_of = {v.key: own for cell, own in zip(cells, chosen, strict=True) for v in cell.values()}
+    played = [variant for cell in cells for variant in cell.values()]
+    last = last_rounds(played, lambda variant: runner.runs(variant, seeds_of[variant.key]))
+    if like:
+        last |= {v.key: rounds for v, rounds in zip(like.variants, like.rounds, strict=True)}
     rows: list[dict[str, Any]] = []
     facts, lengths, variants, gaps = [], [], [], []
     finals: dict[str, None] = {}
@@ -81,11 +89,9 @@ def tabulate(
     found: dict[str, tuple[Outcome, str]] = {}
     sources: dict[tuple[str, ...], dict[str, tuple[Outcome, str]]] = {}
     for design, cell, own in zip(designs, cells, chosen, strict=True):
-        played = {arm: list(runner.runs(variant, own)) for arm, variant in cell.items()}
-        longest = max(run.facts.get("rounds", 0) for runs in played.values() for run in runs)
         for arm, variant in cell.items():
-            rounds = variant.player.rounds
-            for run in played[arm]:
+            for run in runner.runs(variant, own):
+                rounds = last[variant.key]
                 measured = tuple(run.courses)
                 if measured not in sources:
                     sources[measured] = _sources(plan, measured)
@@ -95,13 +101,13 @@ def tabulate(
                 values = {name: course[-1] for name, course in run.courses.items()}
                 values |= dict.fromkeys(plan.outcomes, math.nan)
                 for name, (outcome, series) in sources[measured].items():
-                    values[name] = outcome.value(run.courses[series], rounds, longest)
+                    values[name] = outcome.value(run.courses[series], rounds)
                 ours = {"arm": arm, "seed": run.seed, "digest": run.digest, "error": run.error}
                 rows.append(values | design | ours)
                 facts.append(run.facts)
-                lengths.append(longest if rounds is None else rounds)
+                lengths.append(rounds)
                 variants.append(variant)
-                gaps.append(dict(_gaps(variant, run, sources[measured])))
+                gaps.append(dict(_gaps(variant, run, sources[measured], rounds)))
     shown = dict(found)
     if not plan.outcomes:  # of those that nobody asked for, one without values is no error
         valued = {name for row in rows for name in found if math.isfinite(row.get(name, math.nan))}
@@ -126,7 +132,7 @@ def tabulate(
 
 
 def _gaps(
-    variant: Variant, run: Run, sources: Mapping[str, tuple[Outcome, str]]
+    variant: Variant, run: Run, sources: Mapping[str, tuple[Outcome, str]], rounds: int
 ) -> Iterator[tuple[str, str]]:
     """For each outcome whose measure is NaN or infinite in the run, its name and an error."""
     for name, (outcome, series) in sources.items():
@@ -134,7 +140,7 @@ def _gaps(
             *variant.player.undefined,
             *run.facts.get("passing", ()),
         ):
-            used = outcome.read(run.courses[series], variant.player.rounds)
+            used = outcome.read(run.courses[series], rounds)
             bad = [at for at, value in used.items() if not math.isfinite(value)]
             if bad:
                 found = f"The measure {series!r} is {used[bad[0]]} in round {bad[0]}."

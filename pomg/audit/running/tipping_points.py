@@ -8,6 +8,7 @@ import pandas as pd
 from pomg.audit.context import Section
 from pomg.audit.design.factors import entries, spanning
 from pomg.audit.design.plan import Plan
+from pomg.audit.running.horizon import Horizon
 from pomg.audit.running.interim_analyses import InterimAnalyses
 from pomg.audit.running.runner import Work
 from pomg.audit.stats.findings import Finding
@@ -82,7 +83,8 @@ class Flip:
         except PomgError:  # no run gives the outcome at this value
             return {}
         look = looks.last(cells, look, what) if self.plan.study.auto else look
-        return {analysis.title: _verdict(analysis) for analysis in look.analyses}
+        horizon = Horizon(looks.runner, looks.cost, cells, look)
+        return {analysis.title: _verdict(horizon.assessed(analysis)) for analysis in look.analyses}
 
 
 def _verdict(analysis: Analysis) -> str:

@@ -47,11 +47,13 @@ class _Split:
         """The chance of so uneven a split: by a sign test or, without shared seeds, Fisher's."""
         shares = pd.concat([side.by_seed for side in self.sides], axis=1)
         failing = (shares > 0).sum().to_numpy()
-        if self.tests == 1 and failing.min() == 0 and failing.max() >= ONE_SIDED:
+        seeds = shares.count().to_numpy()
+        is_one_sided = failing.min() == 0 and failing.max() >= ONE_SIDED
+        if self.tests == 1 and is_one_sided and seeds[failing.argmin()] >= seeds.max():
             return 0.0
         paired = shares.dropna().to_numpy()
         if not len(paired):
-            table = np.column_stack([failing, shares.count() - failing])
+            table = np.column_stack([failing, seeds - failing])
             return float(self.tests * stats.fisher_exact(table).pvalue)
         signs = np.sign(paired[:, 1] - paired[:, 0])
         trials = int(np.abs(signs).sum())

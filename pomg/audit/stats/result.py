@@ -95,7 +95,8 @@ class Analysis:
             return replace(self, findings=every)
         if self.treatment is None:
             return replace(self, findings=every, sensitivity=INCONCLUSIVE)
-        return replace(self, findings=every, verdict=INCONCLUSIVE)
+        typical = replace(self.typical, verdict=INCONCLUSIVE)
+        return replace(self, findings=every, verdict=INCONCLUSIVE, typical=typical)
 
     @property
     def headline(self) -> str | None:
@@ -184,7 +185,7 @@ class Analysis:
             )
         words = effects_in_words(self._distinct, self.quantity, self.treatment_name, self.margin)
         if causes:  # the effects alone would seem to give a verdict
-            return f"{OPENINGS[self.verdict]}. {causes} In the study's own runs, {words}"
+            return f"{OPENINGS[self.verdict]}. In the study's own runs, {words} {causes}"
         return f"{OPENINGS[self.verdict]}: {words}"
 
     @property

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from pomg.audit.stats.findings import Finding
 from pomg.audit.stats.result import Analysis
-from pomg.audit.stats.verdict import Effect, named, number
+from pomg.audit.stats.verdict import Effect, named, number, status_of
 
 CODES = {"still-moving", "speed", "flips-later", "appears-later", "unclear-later", "same-later"}
 _SIDES = {"positive", "negative"}
@@ -13,50 +14,68 @@ _SIDES = {"positive", "negative"}
 
 @dataclass(frozen=True)
 class LongerRuns:
-    """The same analysis on a sample of runs that were played for `rounds` rounds.
+    """A sample of the study's seeds, played for `stretch` times as long.
 
-    `settled` says that no arm's outcome changes any more. `settling` says that at least one arm has
-    stopped changing, so the outcome tends to a limit and is no running total.
+    Attributes:
+        study: The analysis of the study's own runs.
+        first: That of the sample's seeds at the study's last round. So few seeds can lack a rare
+            event that decides the study's effect, so changes are measured from here.
+        end: That of the longer runs, which have `rounds` rounds and this `setting`.
+        settled: Whether no arm's outcome changes any more.
+        settling: Whether an arm has stopped changing, so that the outcome is no running total.
     """
 
-    analysis: Analysis
+    study: Analysis
+    first: Analysis
+    end: Analysis
+    stretch: int
     rounds: int
+    setting: tuple[str, int]
     settled: bool
     settling: bool
 
+    def changes(self, contrasts: bool = False) -> list[tuple[str, str]]:
+        """The status of each effect or contrast in the study, and in the longer runs."""
+        each = (a.contrasts if contrasts else a.judged for a in (self.study, self.first, self.end))
+        return [(e[0].status or "", self._status(*e)) for e in zip(*each, strict=True)]
 
-def _status(now: Effect, later: Effect, margin: float) -> str:
-    """The status of an effect in the longer runs, judged leniently because their seeds are few."""
-    if later.status != "undecided" or later.low is None or later.high is None:
-        return later.status or "undecided"
-    estimate = later.estimate or 0
-    moved = not later.low <= (now.estimate or 0) <= later.high
-    if abs(estimate) <= margin:
-        return "negligible" if moved or now.status == "negligible" else "undecided"
-    if moved or not later.low <= 0 <= later.high:
-        return "positive" if estimate > 0 else "negative"
-    return "undecided"
+    @property
+    def has_changed(self) -> bool:
+        """Whether some design has one decided status in the study, and another in longer runs."""
+        return any(a != b and "undecided" not in (a, b) for a, b in self.changes())
 
+    @property
+    def has_moved(self) -> bool:
+        """Whether any estimate is another in the longer runs."""
+        pairs = zip(self.first.judged, self.end.judged, strict=True)
+        return any(abs((a.estimate or 0) - (b.estimate or 0)) > self._slack for a, b in pairs)
 
-def _changes(
-    now: Sequence[Effect], later: Sequence[Effect], margin: float
-) -> list[tuple[str, str]]:
-    """Each design's status at the last round, and in the longer runs."""
-    return [(a.status or "", _status(a, b, margin)) for a, b in zip(now, later, strict=True)]
+    @property
+    def growths(self) -> list[float]:
+        """For each design, how the estimate has grown, where 1 is in proportion to the rounds."""
+        pairs = zip(self.first.judged, self.end.judged, strict=True)
+        return [(b.estimate or 0) / (a.estimate or 1e-300) / self.stretch for a, b in pairs]
 
+    @property
+    def accumulates(self) -> bool:
+        """Whether every effect has a side, and grows as fast as a running total does."""
+        return all(e.status in _SIDES for e in self.study.judged) and min(self.growths) > 0.75
 
-def changes_later(now: Analysis, later: Analysis) -> bool:
-    """Whether some design has one decided status at the last round, and another in longer runs."""
-    changes = _changes(now.judged, later.judged, now.margin or 0)
-    return any(start != end and "undecided" not in (start, end) for start, end in changes)
+    @property
+    def _slack(self) -> float:
+        return (self.study.margin or 0) / 10
 
-
-def accumulates(now: Analysis, later: Analysis, stretch: int) -> bool:
-    """Whether every effect grows about in proportion to the rounds, as a running total does."""
-    return all(
-        a.status in _SIDES and (b.estimate or 0) / (a.estimate or 1) > 0.75 * stretch
-        for a, b in zip(now.judged, later.judged, strict=True)
-    )
+    def _status(self, study: Effect, first: Effect, end: Effect) -> str:
+        """A status in the longer runs, judged leniently because their seeds are few."""
+        if first.estimate is None or end.estimate is None or end.low is None or end.high is None:
+            return "undecided"
+        before, after = (
+            status_of((at, at), self.study.margin or 0) for at in (first.estimate, end.estimate)
+        )
+        if before == after and study.status != "undecided":
+            return study.status or "undecided"
+        is_clear = end.status != "undecided" or (after in _SIDES and not end.low <= 0 <= end.high)
+        return after if is_clear or not end.low <= first.estimate <= end.high else "undecided"
 
 
 def findings(
@@ -85,56 +104,61 @@ def findings(
             yield Finding("still-moving", "caveat", text)
         yield _advice(now, "Play more rounds, until the outcome settles.", window)
         return
-    code, overturns, said = _compared(now, later)
+    code, overturns, said = _compared(later)
     text = f"{opening}. In a sample played on to round {later.rounds:,}, {said}"
     if not later.settled:
         text += " It has not settled there either."
     yield Finding(code, "inconclusive" if overturns else "caveat", text)
     if code != "same-later":
-        yield _advice(now, f"Run the study with {later.rounds:,} rounds.", window)
+        name, value = later.setting
+        length = f"{value:,} rounds" if name == "rounds" else f"{name} = {value}"
+        yield _advice(now, f"Run the study with {length}.", window)
 
 
 def _advice(now: Analysis, step: str, window: tuple[int, int] | None) -> Finding:
     if window:
         step += (
-            f" If round {window[1]:,} is the one that matters, say so: give {now.outcome} the "
-            f"window {list(window)}."
+            f" If round {window[1]:,} is the one that matters, say so: give the outcome "
+            f"{now.outcome} the setting window = {list(window)}."
         )
     return Finding("last-round", "advice", step)
 
 
-def _compared(now: Analysis, later: LongerRuns) -> tuple[str, bool, str]:
+def _compared(later: LongerRuns) -> tuple[str, bool, str]:
     """A finding's code, whether the longer runs overturn the verdict, and a clause on them."""
-    margin, judged = now.margin or 0, now.judged
-    changes = _changes(judged, later.analysis.judged, margin)
-    ends = {end for _, end in changes}
+    now, changes = later.study, later.changes()
+    judged, ends = now.judged, {end for _, end in changes}
     what = "the effect" if now.treatment else "the difference"
 
     flipped = [{start, end} == _SIDES for start, end in changes]
     grown = [start == "negligible" and end in _SIDES for start, end in changes]
     faded = [start in _SIDES and end == "negligible" for start, end in changes]
-    size = _sizes(later.analysis.judged)
-    agree = len(ends) == 1 and "undecided" not in ends
+    size = _sizes(later.end.judged)
+    agree = len(ends) == 1 and ends <= _SIDES
     if now.verdict in ("vanishes", "reverses") and agree and later.settling:
         return "speed", True, f"every design has an effect of {size}: they differ in speed only."
     if any(flipped):
-        return (
-            "flips-later",
-            True,
-            f"{what} changes its sign{_where(now, judged, flipped)}, and is {size}.",
-        )
+        said = f"{what} changes its sign{_where(now, judged, flipped)}, and is {size}."
+        return "flips-later", True, said
     if any(grown):
         stands = now.verdict == "vanishes" and ("negligible", "negligible") in changes
-        overturns = later.settling and not stands and now.headline != "sensitive"
-        return "appears-later", overturns, f"{what} passes the margin{_where(now, judged, grown)}."
+        # A running total passes any margin in the end.
+        growths = compress(later.growths, grown)
+        is_total = not later.settling and all(0 < growth < 1.5 for growth in growths)
+        overturns = not (is_total or stands or now.headline == "sensitive")
+        size = _sizes([*compress(later.end.judged, grown)])
+        said = f"{what} passes the margin{_where(now, judged, grown)}, and is {size}."
+        return "appears-later", overturns, said
     if any(faded):
         who = "arms" if now.treatment else "designs"
         said = f"{what} is gone{_where(now, judged, faded)}, so the {who} differ in speed only."
         return "speed", False, said
+    if not later.has_moved:
+        return "same-later", False, f"{what} stays as it was."
     if "undecided" in ends:
         return "unclear-later", False, f"{what} is {size}, which so few seeds leave open."
-    contrasts = _changes(now.contrasts, later.analysis.contrasts, margin)
-    if now.sensitivity == "sensitive" and {end for _, end in contrasts} == {"negligible"}:
+    contrasts = {end for _, end in later.changes(contrasts=True)}
+    if now.sensitivity == "sensitive" and contrasts == {"negligible"}:
         return "speed", False, f"every design has an effect of {size}: they differ in speed only."
     lasting = later.settled and ends & _SIDES
     ending = ": a difference of destination, and not just of speed." if lasting else "."
@@ -149,5 +173,5 @@ def _where(now: Analysis, effects: Sequence[Effect], chosen: Sequence[bool]) -> 
 
 
 def _sizes(effects: Sequence[Effect]) -> str:
-    estimates = [effect.estimate or 0 for effect in effects]
+    estimates = [effect.estimate for effect in effects if effect.estimate is not None] or [0]
     return " to ".join(dict.fromkeys([number(min(estimates)), number(max(estimates))]))
