@@ -11,6 +11,7 @@ import numpy as np
 from pomg.kernel.config.errors import PomgError, unknown
 
 _NO_AND_YES = {("no", "yes"), ("n", "y"), ("false", "true"), ("f", "t"), ("off", "on"), ("0", "1")}
+_NO_AND_YES.add(("innocent", "guilty"))
 _NEGATIONS = ("not ", "no ", "never ", "don't ", "non ", "non", "un", "in", "dis")
 _TRUTHS = (bool, np.bool_)
 _YES = re.compile(r"(yes|true|on)$")
