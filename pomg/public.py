@@ -46,6 +46,7 @@ PLUMBING = {
     name: set(members.split())
     for name, members in {
         **dict.fromkeys(_KINDS, "convert dtype fits invalid"),
+        "Analysis": "judged",
         "Brief": "__init__ of",
         "Calibration": "__init__",
         "Budget": "account charge reserve",

@@ -62,6 +62,7 @@ def column(name, *labels):
         ("sold", "False", "True"),
         ("light", "off", "on"),
         ("ok", "0", "1"),
+        ("view", "innocent", "guilty"),
         ("status", "not joined", "joined"),
         ("status", "unemployed", "employed"),
         ("unemployed", "employed", "unemployed"),
