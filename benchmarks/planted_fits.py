@@ -1,10 +1,10 @@
 """How often `calibrate` is right, on data whose parameters are known.
 
-    python benchmarks/planted_fits.py [CASE ...] [--data-sets 100] [--points 1000] [--first 1000]
+    python benchmarks/planted_fits.py [CASE ...] [--data-sets 100] [--points 1000] [--first 5000]
     python benchmarks/planted_fits.py --influenza
 
 Each data set is one run, at values drawn from the ranges. The checks of a fit were developed on
-seeds below 1,000, so the default seeds are new to them. `--influenza` fits real counts, and
+seeds below 2,000, so the default seeds are new to them. `--influenza` fits real counts, and
 compares the intervals with those of plain rejection.
 """
 
@@ -114,7 +114,7 @@ class AtOnce(Fitter):
         columns = zip(self.ranges, drawn[0].T, strict=False)
         values = {span.name: span.low + u * (span.high - span.low) for span, u in columns}
         [course] = self.model(self.rng, **values).values()
-        runs = np.transpose(np.broadcast_arrays(*course)).astype(float)
+        runs = np.transpose(np.broadcast_arrays(*course)).astype(float)[:, part.series[0].rounds]
         return zip(repeat(fits[0]), drawn[0], runs[:, None], strict=False)
 
 
@@ -136,6 +136,7 @@ def trial(name: str, seed: int, points: int) -> dict[str, float]:
     found = fitted(case.model, observed, case.ranges, points, rng)
     objects = "could have given the data" not in found.sentence
     row = {"objects": objects, "objects or warns": objects or bool(found.warnings)}
+    row["says that a range cuts it off"] = "stops at the" in found.sentence
     row["wants points"] = "More `points`" in found.sentence
     covered = []
     for key, each in found.designs[0]["parameters"].items():
@@ -166,7 +167,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help=f"by default all: {', '.join(CASES)}")
     parser.add_argument("--data-sets", type=int, default=100)
     parser.add_argument("--points", type=int, default=1000)
-    parser.add_argument("--first", type=int, default=1000, help="the first data set's seed")
+    parser.add_argument("--first", type=int, default=5000, help="the first data set's seed")
     parser.add_argument("--influenza", action="store_true")
     given = parser.parse_args()
     if given.influenza:

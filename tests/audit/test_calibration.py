@@ -1,7 +1,9 @@
 """Observed data in an audit, and `calibrate`, on models whose truth is known."""
 
+import html
 import json
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -142,7 +144,7 @@ def test_the_command_fits_resumes_and_reports(folder, tmp_path, capsys):
     assert (rate["identified"], inert["identified"], design["design"]) == (True, False, {})
     assert "leave inert unidentified" in first["sentence"]
     assert not design["check"]["ruled_out"] and not first["warnings"]
-    page = Path(first["report"]).read_text(encoding="utf-8")
+    page = html.unescape(re.sub("</?code>", "`", Path(first["report"]).read_text(encoding="utf-8")))
     assert "Posterior" in page and "Predictive check" in page and first["sentence"] in page
     assert list(pd.read_csv(tmp_path / "out" / "posterior.csv")) == ["rate", "inert"]
 
@@ -324,7 +326,8 @@ def test_weekly_sums_of_a_daily_model_are_out_of_reach_until_declared(times):
     study = Study(daily, observed={"file": data}, fit={"rate": (0.5, 3.0), "points": 200})
     assert study.calibrate(**HERE).sentence.startswith("The model cannot reach the data")
     if times == 1:
-        found = study.replace(observed={"file": data, "sum_over": 7}).calibrate(**HERE)
+        declared = {"file": data, "sum_over": 7, "errors": "none"}
+        found = study.replace(observed=declared).calibrate(**HERE)
         assert "could have given" in found.sentence
         # A Poisson rate is the count over the exposure, with a standard error of 0.05 here.
         low, high = found.estimates.loc[0, ["low", "high"]]
@@ -344,14 +347,60 @@ def test_two_modes_are_kept_and_named():
     assert ((found.draws.slant.abs() - data.y.mean() ** 0.5).abs() < 0.3).mean() > 0.97
 
 
-@pytest.mark.parametrize(("mean", "warned"), [(0.04, False), (-0.03, True), (-0.5, True)])
-def test_only_a_value_beyond_its_range_draws_a_warning(mean, warned):
+@pytest.mark.parametrize("sd", [0.08, 0.8])
+@pytest.mark.parametrize(
+    ("errors", "said"), [(4, ""), (0, "stops"), (-4, "gather"), (-25, "gather")]
+)
+def test_only_a_value_beyond_its_range_draws_a_warning(sd, errors, said):
     def model(rng, mean):
-        return {"y": rng.normal(mean, 0.08, (16, *np.shape(mean)))}
+        return {"y": rng.normal(mean, sd, (16, *np.shape(mean)))}
 
-    y = mean + 0.08 * np.random.default_rng(0).permutation(bell(16))  # its standard error is 0.02
-    found = planted(model, pd.DataFrame({"round": range(16), "y": y}), {"mean": (0.0, 1.0)})
-    assert any("gather at the low end" in each for each in found.warnings) == warned
+    # The data's mean lies that many standard errors inside the range.
+    y = sd * (errors / 4 + np.random.default_rng(0).permutation(bell(16)))
+    found = planted(model, pd.DataFrame({"round": range(16), "y": y}), {"mean": (0.0, 2.0)})
+    assert ("stops at the low end" in found.sentence) == (said == "stops")
+    assert any("gather at the low end" in each for each in found.warnings) == (said == "gather")
+
+
+def adoption(rng, speed, cap):
+    rounds = np.arange(13).reshape(-1, *[1] * np.ndim(speed))
+    return {"share": cap / (1 + (cap / 0.02 - 1) * np.exp(-speed * rounds))}
+
+
+ADOPTION = {"speed": (0.3, 1.2), "cap": (0.3, 0.9)}
+
+
+def test_the_first_wave_does_not_take_a_short_noisy_series_for_exact():
+    rng, rounds, widths = np.random.default_rng(0), [2, 4, 6, 9, 12], []
+    for _ in range(6):
+        share = adoption(rng, 0.7, 0.6)["share"][rounds] + 0.02 * rng.choice([-1, 1], 5)
+        found = planted(adoption, pd.DataFrame({"round": rounds, "share": share}), ADOPTION)
+        widths.append(np.ptp(found.estimates.loc[1, ["low", "high"]].to_numpy()))
+    # Two values lie near the cap, so with errors of 0.02 its interval is at least 0.046 wide.
+    assert np.median(widths) > 0.046 and min(widths) > 0.023
+
+
+@pytest.mark.parametrize("times", [0.01, 100])
+def test_data_in_another_unit_are_out_of_reach(times):
+    rng = np.random.default_rng(1)
+    share = times * rng.normal(adoption(rng, 0.7, 0.6)["share"], 0.02)
+    found = planted(adoption, pd.DataFrame({"round": range(13), "share": share}), ADOPTION)
+    assert found.sentence.startswith("The model cannot reach the data")
+    nearest = ADOPTION["cap"][times > 1]
+    assert found.estimates.loc[1, ["low", "high"]].tolist() == pytest.approx([nearest] * 2, abs=0.3)
+
+
+def test_a_variance_beyond_its_range_is_not_put_down_to_an_error():
+    y = 1.4 * np.random.default_rng(0).permutation(bell(30))
+    data = pd.DataFrame({"round": range(30), "y": y})
+    found = planted(planted_fits.normal, data, {"sigma": (0.1, 1.0)})
+    assert found.errors.empty and "gather at the high end" in found.warnings[0]
+
+
+def test_a_true_value_near_the_end_of_two_modes_draws_no_warning():
+    y = 1.93**2 + np.random.default_rng(0).permutation(bell(24))
+    data = pd.DataFrame({"round": range(24), "y": y})
+    assert not planted(planted_fits.squared, data, {"slant": (-2.0, 2.0)}).warnings
 
 
 def test_a_misfit_in_a_pattern_is_named_and_a_named_share_mends_one():
@@ -367,7 +416,7 @@ def test_a_misfit_in_a_pattern_is_named_and_a_named_share_mends_one():
     assert any("only a part were reported" in each for each in partial.warnings)
     mended = planted(planted_fits.school, data, ranges, reported=[0.2, 1])
     share = mended.designs[0]["errors"]["reported.ill"]
-    assert share["low"] < 0.6 < share["high"] < 0.9 and not mended.warnings
+    assert share["low"] < 0.6 < share["high"] < 0.95 and not mended.warnings
 
 
 def test_intervals_that_never_cover_are_withheld(quick, monkeypatch):

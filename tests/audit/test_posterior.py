@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from pomg.audit.calibration import goodness_of_fit
-from pomg.audit.calibration.errors import ErrorModel, choose
+from pomg.audit.calibration.errors import ErrorModel, choose, with_fitted_noise
 from pomg.audit.calibration.forest import Forest
 from pomg.audit.calibration.observed import Error, Observed
 from pomg.audit.calibration.posterior import TREES, own_variance, posterior
@@ -27,7 +27,8 @@ def observed(values, error=None):
 
 def fit(data, shares, runs, chance=True, test=False):
     runs = runs[:, None] if runs.ndim == 2 else runs
-    errors = choose(data, runs, runs[:, 0], shares if chance else None)
+    own = with_fitted_noise(data, runs[:, 0], shares) if chance else []
+    errors = choose(data, runs, runs[:, 0], shares if chance else None, own)
     return posterior(data, shares, runs, errors, test)
 
 
@@ -38,10 +39,13 @@ def interval(draws):
 def test_the_posterior_of_a_normal_mean_is_the_textbook_one():
     rng = np.random.default_rng(0)
     shares, data = rng.random((2000, 2)), 0.4 + 0.1 * stats.zscore(rng.normal(size=16))
-    drawn = fit(observed(data), shares, shares[:, :1] + rng.normal(0, 0.1, (2000, 16))).draws
+    runs = shares[:, :1] + rng.normal(0, 0.1, (2000, 16))
+    drawn = fit(observed(data, Error("none")), shares, runs).draws
     assert drawn[:, 0].mean() == pytest.approx(0.4, abs=0.01)
     assert drawn[:, 0].std() == pytest.approx(0.1 / 4, rel=0.2)
     assert interval(drawn[:, 1]) == pytest.approx([0.05, 0.95], abs=0.06)
+    # With an unknown error beside the model's own, the exact posterior is about a sixth wider.
+    assert fit(observed(data), shares, runs).draws[:, 0].std() == pytest.approx(0.029, rel=0.2)
 
 
 @pytest.mark.parametrize(("groups", "rounds"), [(1, 30), (4, 8), (4, 1)])
@@ -121,6 +125,27 @@ def test_each_error_has_its_law(error, law, groups):
     assert (seen.mean(), seen.var()) == pytest.approx((law.mean(), law.var() / groups), rel=0.04)
 
 
+@pytest.mark.parametrize("power", [0, 1, 2])
+def test_a_default_error_grows_as_that_of_the_data_does(power):
+    rng, course = np.random.default_rng(0), np.geomspace(10, 300, 120)
+    sd = 3 * (course / 100) ** (power / 2)
+    runs, added = course * rng.uniform(0.99, 1.01, (400, 1)), []
+    for data in map(observed, rng.normal(course, sd, (8, 120))):
+        errors = choose(data, runs[:, None], runs)
+        added.append(errors.apply(data, runs, np.ones((400, 1)), rng) - runs)
+    spread = np.std(added, axis=1)
+    assert np.median(spread[:, -1] / spread[:, 60]) == pytest.approx(sd[-1] / sd[60], rel=0.25)
+
+
+def test_small_counts_do_not_rule_out_their_own_mean():
+    rng, course = np.random.default_rng(0), 2 * 0.85 ** np.arange(20)
+    found = [
+        goodness_of_fit.of_runs(observed(rng.poisson(course)), course[None], True)
+        for _ in range(20)
+    ]
+    assert sum(each.ruled_out for each in found) <= 2
+
+
 def test_an_audit_allows_for_a_named_error_and_a_share_to_be_found():
     rng = np.random.default_rng(0)
     course = 100 + 80 * np.sin(np.arange(20) / 3)
@@ -132,6 +157,27 @@ def test_an_audit_allows_for_a_named_error_and_a_share_to_be_found():
     assert goodness_of_fit.of_runs(
         observed(counts, Error("poisson", None, (0.8, 1))), runs
     ).ruled_out
+
+
+def test_errors_in_groups_do_not_rule_out_a_smooth_model():
+    rng = np.random.default_rng(0)
+
+    def courses(n):
+        return rng.normal(1, 0.3, (n, 1)) * np.arange(12)
+
+    tables = (rng.normal(courses(6), 0.7) for _ in range(20))
+    found = [goodness_of_fit.of_runs(observed(table), courses(40)) for table in tables]
+    assert sum(each.ruled_out for each in found) <= 2
+
+
+def test_errors_in_groups_do_not_stand_in_for_their_lasting_differences():
+    rng = np.random.default_rng(0)
+    shares, levels = rng.random((1000, 1)), 0.5 + 0.1 * stats.zscore(rng.normal(size=8), ddof=1)
+    data = observed(rng.normal(levels[:, None], 0.1, (8, 30)), Error("normal", (0.1, 0.1)))
+    drawn = fit(data, shares, np.tile(shares[:, None], (1, 4, 30)), chance=False).draws
+    means = data.table.mean(axis=1)
+    student = stats.t.interval(0.9, 7, means.mean(), stats.sem(means))
+    assert np.ptp(interval(drawn[:, 0])) == pytest.approx(np.ptp(student), rel=0.2)
 
 
 def test_a_value_that_one_group_has_is_set_against_one_run():

@@ -8,6 +8,7 @@ from scipy import linalg, special
 
 from pomg.audit.calibration import summaries
 from pomg.audit.calibration.errors import ErrorModel
+from pomg.audit.calibration.goodness_of_fit import LEVEL
 from pomg.audit.calibration.observed import Error, Observed, Series
 from pomg.kernel.fast import Array
 
@@ -16,7 +17,6 @@ CORRELATIONS = (0.6, 0.85)
 ODDS = 4  # how much likelier correlated errors must be than independent ones
 REPORTED = (0.5, 0.85)
 COPIES, NEAREST = 3, 500
-SUSPECT = 0.4  # the chance of being partial from which counts are called so
 
 
 def correlated(observed: Observed, points: Array, runs: Array, errors: ErrorModel) -> list[Series]:
@@ -90,7 +90,7 @@ def under_reported(observed: Observed, runs: Array, errors: ErrorModel) -> list[
 
 
 def _looks_partial(observed: Observed, at: Array, runs: Array, errors: ErrorModel) -> bool:
-    """Classify the data as thinned or full counts, by discriminant analysis of nearby runs."""
+    """Test for thinned counts, with a discriminant analysis of nearby runs as the statistic."""
     from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
     from sklearn.model_selection import GroupKFold, cross_val_predict
 
@@ -110,11 +110,7 @@ def _looks_partial(observed: Observed, at: Array, runs: Array, errors: ErrorMode
     classifier = QuadraticDiscriminantAnalysis(reg_param=0.01, tol=0)
     kinds = np.repeat([0, 1, 2], each)
     ours = classifier.fit(rows[:-1], kinds).predict_proba(rows[-1:])[0, 0]
-    if ours < SUSPECT:
-        return False
     folds = GroupKFold().split(kinds, groups=np.concatenate(groups))
     theirs = cross_val_predict(classifier, rows[:-1], kinds, cv=folds, method="predict_proba")
-    whole = theirs[kinds > 0, 0]
-    # Where held-out whole counts often look partial too, as when a parameter scales them, the
-    # data must stand out among those.
-    return bool(np.mean(whole > SUSPECT) < 0.2 or ours > np.quantile(whole, 0.95))
+    # Whole counts of either kind must seldom look as partial.
+    return all(np.mean(theirs[kinds == kind, 0] >= ours) <= LEVEL for kind in (1, 2))

@@ -3,26 +3,41 @@
 With that, approximate Bayesian computation fits a model that has those errors (Wilkinson 2013).
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from pomg.audit.calibration.observed import Error, Observed
-from pomg.audit.calibration.summaries import bends, outlier_rank, spread_between
+from pomg.audit.calibration.summaries import bends, nearest, spread_between
 from pomg.audit.design.ranges import Range
 from pomg.kernel.fast import Array
 
 NORMAL, POISSON, NEGATIVE_BINOMIAL, NONE = "normal", "poisson", "negative-binomial", "none"
 FAMILIES = (NORMAL, POISSON, NEGATIVE_BINOMIAL, NONE)
 ROUNDING = 1e-3  # of a series' largest value: published numbers are seldom more exact
-UNLIKE = 0.975  # data that are odder than this share of the runs need an error
 SETS_SPREAD = 0.7  # the rank correlation at which a parameter counts as setting the runs' spread
 LONG_SERIES = 10
 COURSE_COMPONENTS = 2  # the principal components that describe a run's overall course
+POWERS = np.array([0, 1, 2])  # of the level, in the variance of even, Poisson and relative errors
+FLOOR = 0.05  # of the data's mean size: a value near 0 has an error too
+
+
+class Growth(NamedTuple):
+    """How an error grows with the value. `chances` has one for each of the `POWERS`."""
+
+    level: Array
+    floor: float
+    chances: Array
+
+    def variance(self, values: Array, powers: Array) -> Array:
+        """The variance at these values, as a multiple of its mean at the usual `level`."""
+        usual = np.abs(self.level) + self.floor
+        own = ((np.abs(values) + self.floor) / usual.mean()) ** powers
+        return own / ((usual / usual.mean()) ** powers).mean(axis=-1, keepdims=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +45,12 @@ class ErrorModel:
     """The error of each measure, with a range for every size that is fitted.
 
     Attributes:
-        unnamed: The measures whose error the study does not name, and the data call for.
+        unnamed: The measures whose error the study does not name, each with how its error grows.
         between: Whether to add the differences between groups that the runs lack.
     """
 
     errors: Mapping[str, Error]
-    unnamed: Sequence[str] = ()
+    unnamed: Mapping[str, Growth] = field(default_factory=dict)
     between: bool = False
 
     @cached_property
@@ -70,9 +85,9 @@ class ErrorModel:
             mean, noise = values[..., at], self._value("noise", measure, shares, runs.ndim)
             # NumPy cannot draw larger counts.
             total = np.clip(mean * n, 0, 1e15)
-            if measure in self.unnamed and observed.is_count(measure):
-                # Halfway between even errors and Poisson's, which grow with the count.
-                noise = noise * np.sqrt((1 + total / (observed.mean[at].mean() or 1)) / 2)
+            if growth := self.unnamed.get(measure):
+                powers = rng.choice(POWERS, (*mean.shape[:-1], 1), p=growth.chances)
+                noise = noise * np.sqrt(growth.variance(mean, powers))
             if error.family == NORMAL:
                 drawn = mean + noise / np.sqrt(n) * rng.standard_normal(mean.shape)
             elif error.family == POISSON:
@@ -117,14 +132,18 @@ def _rounding(observed: Observed, measure: str, runs: Array) -> float:
 
 
 def choose(
-    observed: Observed, runs: Array, levels: Array, points: Array | None = None
+    observed: Observed,
+    runs: Array,
+    levels: Array,
+    points: Array | None = None,
+    own: Collection[str] = (),
 ) -> ErrorModel:
     """Choose each measure's error: the one that the study names, or else a default.
 
-    The default is no error, unless the data are outliers among the runs or are rougher than they.
-    It is then a normal error whose size is fitted within a bound. If `points` are given and a
-    fitted parameter sets the roughness, there is no error, since it would take that parameter's
-    place.
+    The default is a normal error whose size is fitted, from 0 up to a bound. It does not wait for
+    evidence: an error that is too small to be detected still moves the estimates. Measures with
+    noise of their `own` get none, since it would take a fitted parameter's place. For the same
+    reason, groups get none if `points` are given and a parameter explains how they differ.
 
     The axes of `runs` are point, repeat and value. `levels` are runs from all over the ranges.
     """
@@ -134,28 +153,43 @@ def choose(
         if error.noise is None and error.family == NORMAL:
             error = replace(error, noise=(0, _largest_noise(observed, runs, at, error)))
         errors[measure] = error
-    if observed.groups > 1:
-        between = points is None or not _parameter_explains_groups(observed, runs, points)
-        return ErrorModel(errors, between=between)
+    between = observed.groups > 1
+    if between and points is not None and _parameter_explains_groups(observed, runs, points):
+        return ErrorModel(errors)
 
     named, rng = ErrorModel(dict(errors)), np.random.default_rng(0)
     seen = named.apply(observed, runs[:, 0], rng.random((len(runs), len(named.ranges))), rng)
-    unnamed = []
+    unnamed = {}
     for measure, at in observed.measures.items():
         error = errors[measure]
-        if error.family:
-            continue
-        jitter = _excess_jitter(observed, measure, seen)
-        is_rougher = np.mean(jitter[:-1] < jitter[-1]) >= UNLIKE
-        if not is_rougher and outlier_rank(seen[:, at], observed.mean[at]) < UNLIKE:
-            continue
-        if points is not None and _is_set_by_parameter(jitter[:-1], points):
+        if error.family or measure in own:
             continue
         bound = min(_bound(observed, measure, levels), _largest_noise(observed, runs, at, error))
         if bound > 0:
             errors[measure] = replace(error, family=NORMAL, noise=(0, bound))
-            unnamed.append(measure)
-    return ErrorModel(errors, unnamed)
+            unnamed[measure] = _growth(observed, measure, seen, bound)
+    return ErrorModel(errors, unnamed, between)
+
+
+def _growth(observed: Observed, measure: str, runs: Array, bound: float) -> Growth:
+    """Weigh the ways in which an error can grow, by where the data jump about more than runs."""
+    at = observed.measures[measure]
+    near = runs[nearest(np.vstack([runs, observed.mean])[:, at], max(len(runs) // 10, 20))]
+    level = near.mean(axis=0)
+    floor = FLOOR * np.nanmean(np.abs(observed.table[:, at]))
+    growth = Growth(level[at], floor, np.ones(len(POWERS)) / len(POWERS))
+    shapes = np.zeros((len(POWERS), len(level)))
+    shapes[:, at] = growth.variance(level[at], POWERS[:, None])
+    sizes = np.linspace(0, bound, 21)[1:, None, None]
+    logs = np.zeros((len(sizes), len(POWERS)))
+    for series in (series for series in observed.series if series.measure == measure):
+        own = bends(series.rounds, (near - level)[:, series.at]).mean(axis=0)
+        squares = bends(series.rounds, (observed.mean - level)[series.at])
+        inner = series.at[1:-1]
+        variances = (own + sizes**2 * shapes[:, inner]) / observed.counts[inner]
+        # Neighboring bends share their values, so each counts half.
+        logs -= (np.log(variances) + squares / variances).sum(axis=-1) / 4
+    return growth._replace(chances=special.softmax(special.logsumexp(logs, axis=0)))
 
 
 def _largest_noise(observed: Observed, runs: Array, at: Array, error: Error) -> float:
@@ -171,13 +205,16 @@ def _bound(observed: Observed, measure: str, levels: Array) -> float:
     """The largest size of a default error. A larger one could hide a misfit."""
     at = observed.measures[measure]
     # A smooth misfit is no error, and nor is anything that dwarfs the model.
-    bounds = [
-        2 * _jitter(observed, measure, observed.mean),
-        np.sqrt(np.mean(levels[:, at] ** 2)) / 2,
-    ]
+    most = np.sqrt(np.mean(levels[:, at] ** 2)) / 2
     if len(at) < LONG_SERIES:  # in which a wrong shape looks like jitter
-        bounds.append(observed.mean[at].std() / 2)
-    return float(min(bounds))
+        most = min(most, observed.mean[at].std() / 2)
+    if observed.is_count(measure):  # Poisson's error is as large as a small count
+        most = max(most, 2 * np.sqrt(np.abs(levels[:, at]).mean()))
+    if observed.groups == 1:
+        return float(min(most, 2 * _jitter(observed, measure, observed.mean)))
+    # Groups show the error itself. A larger one would pass for their lasting differences.
+    apart = _jitter(observed, measure, np.nan_to_num(observed.table - observed.mean))
+    return float(min(most, np.sqrt((apart**2).sum() / (observed.groups - 1))))
 
 
 def _jitter(observed: Observed, measure: str, values: Array) -> Array:
@@ -187,13 +224,22 @@ def _jitter(observed: Observed, measure: str, values: Array) -> Array:
     return np.sqrt(squares.sum(axis=-1) / max(squares.shape[-1], 1))
 
 
+def with_fitted_noise(observed: Observed, runs: Array, points: Array) -> list[str]:
+    """The measures whose roughness a parameter sets, by runs from all over the ranges.
+
+    Within a posterior's narrow region, chance would hide what the parameter does.
+    """
+    jitters = {name: _excess_jitter(observed, name, runs) for name in observed.measures}
+    return [name for name, jitter in jitters.items() if _is_set_by_parameter(jitter, points)]
+
+
 def _excess_jitter(observed: Observed, measure: str, runs: Array) -> Array:
-    """The log jitter of each run, and last of the data, beyond what its overall course predicts.
+    """The log jitter of each run, beyond what its overall course predicts.
 
     A parameter that makes an outbreak larger also makes it jump about more. It cannot stand in for
     an error, though, because the size of the outbreak already fixes it.
     """
-    rows = np.vstack([runs, observed.mean]) - runs.mean(axis=0)
+    rows = runs - runs.mean(axis=0)
     jitter = _jitter(observed, measure, rows)
     logs = np.log(jitter + 1e-6 * jitter.mean() + 1e-300)
     courses = np.linalg.svd(rows[:, observed.measures[measure]], full_matrices=False)[0]

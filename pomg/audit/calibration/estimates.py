@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,9 @@ from pomg.kernel.fast import Array
 
 UNIDENTIFIED = 0.75  # the share of the prior's interval that is left
 ENTANGLED = 0.9  # the correlation of two parameters' draws
-EDGE = 0.05  # of a range
-# The median's distance from an end, over the interval's. A normal that peaks at the end has 0.34.
-PEAK_AT_END = 0.4
-# A default error can hide that the best value lies beyond the range, so less suffices with one.
-PEAK_NEAR_END = 0.5
+# An interval's gap to an end of the range, over its width. At the first, the draws in the gap are
+# as dense as those in the interval.
+AT_END, NEAR_END = ENDS[0] / LEVEL, 0.1
 STILL_SHRINKING = 0.6  # the share of an interval that the last wave left
 MUCH_WIDENED = 1.5
 
@@ -100,6 +98,7 @@ class Estimates:
         yield from self._on_modes()
         yield from self._on_parameters()
         yield from self._on_trade_offs()
+        yield from self._on_cuts()
         fixed = [not fit.has_chance for fit in self.fits]
         if any(fixed):
             yield f"The model has no chance of its own{self._where(fixed)}, or ignores its seed."
@@ -149,15 +148,17 @@ class Estimates:
             yield comparison.verdict(self.designs, checks, "The held-out data")
 
     def _on_unnamed_errors(self) -> Iterator[str]:
-        for measure in self.fits[0].observed.measures:
-            needed = [measure in fit.posterior.errors.unnamed for fit in self.fits]
-            if any(needed):
-                found = self.fits[needed.index(True)].posterior
-                sizes = _values(found.errors.ranges, _ends(found)[len(self.ranges) :])
-                yield (
-                    f"That takes an error of about {sizes[f'noise.{measure}']['estimate']:.2g} in "
-                    f"each value of {measure}{self._where(needed)}, which was fitted too."
-                )
+        largest = dict[str, float]()
+        for found in (fit.posterior for fit in self.fits):
+            sizes = _values(found.errors.ranges, _ends(found)[len(self.ranges) :])
+            for name in found.errors.unnamed:
+                largest[name] = max(largest.get(name, 0), sizes[f"noise.{name}"]["high"])
+        if largest:
+            listed = " and ".join(f"{number(size)} in {name}" for name, size in largest.items())
+            yield (
+                f"That allows for errors of observation, with a standard deviation of up to "
+                f'{listed}. If the data are exact, write errors = "none" under [observed].'
+            )
 
     def _on_misfits(self) -> Iterator[str]:
         for name in dict.fromkeys(series.name for fit in self.fits for series in fit.correlated):
@@ -219,22 +220,40 @@ class Estimates:
                     "a change in one makes up for a change in the other."
                 )
 
+    def _on_cuts(self) -> Iterator[str]:
+        """Say where the range ends an interval, and not the data. Sound fits often have that."""
+        for span, side, where in self._at_ends((self._gaps <= AT_END) & ~self._beyond):
+            yield f"The interval of {span.name} stops at {where}; {side}er values might fit too."
+
     def _on_ranges(self) -> Iterator[str]:
-        """Warn where the best value may lie beyond a range, and not merely near its end."""
-        missed = [fit.checks[0].ruled_out for fit in self.fits]
-        has_error = [bool(fit.posterior.errors.unnamed) for fit in self.fits]
-        peak = np.where(has_error, PEAK_NEAR_END, PEAK_AT_END)
-        for at, span in enumerate(self.ranges):
-            ends = self.ends[:, at]
-            for side, end, gaps in (("low", span.low, ends), ("high", span.high, 1 - ends)):
-                nearest, median, farthest = np.sort(gaps).T
-                is_near = (median < EDGE) & (nearest < EDGE / 5)
-                piled = is_near & ((median < peak * farthest) | missed)
-                if any(piled):
-                    yield (
-                        f"The draws of {span.name} gather at the {side} end of its range, {end:g}"
-                        f"{self._where(piled)}. If it can be {side}er, widen the range."
-                    )
+        for span, side, where in self._at_ends((self._gaps <= NEAR_END) & self._beyond):
+            yield (
+                f"The draws of {span.name} gather at {where}, and the data point beyond it. If it "
+                f"can be {side}er, widen the range."
+            )
+
+    @cached_property
+    def _gaps(self) -> Array:
+        """By design, end and parameter: how far the nearest mode's interval is, in its widths."""
+        gaps = []
+        for fit in self.fits:
+            low, _, high = np.transpose([_quantiles(draws) for draws in _by_mode(fit.posterior)])
+            gaps.append((np.array([low, 1 - high]) / (high - low + 1e-9)).min(axis=-1))
+        return np.array(gaps)[..., : len(self.ranges)]
+
+    @cached_property
+    def _beyond(self) -> Array:
+        """By design, end and parameter: whether the data speak against a value at that end."""
+        past = np.array([fit.posterior.beyond for fit in self.fits])[..., : len(self.ranges)]
+        return past | np.reshape([fit.checks[0].ruled_out for fit in self.fits], (-1, 1, 1))
+
+    def _at_ends(self, chosen: Array) -> Iterator[tuple[Range, str, str]]:
+        """Each identified parameter with an end that is `chosen`, that end, and its description."""
+        for (at, span), (end, side) in product(enumerate(self.ranges), enumerate(("low", "high"))):
+            designs = chosen[:, end, at] & self.identified[:, at]
+            if designs.any():
+                value = f"{getattr(span, side):g}{self._where(designs)}"
+                yield span, side, f"the {side} end of its range, {value}"
 
     def _wants_points(self, fit: Fitted) -> bool:
         """Whether the last wave still narrowed an interval much, or one had to be widened much."""

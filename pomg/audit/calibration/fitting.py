@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import qmc
 
 from pomg.audit.calibration import diagnostics
-from pomg.audit.calibration.errors import ErrorModel, choose
+from pomg.audit.calibration.errors import ErrorModel, choose, with_fitted_noise
 from pomg.audit.calibration.goodness_of_fit import Agreement, of_posterior
 from pomg.audit.calibration.observed import Observed, Series
 from pomg.audit.calibration.posterior import Posterior, posterior
@@ -203,9 +203,11 @@ class Fitter:
         points, runs = np.reshape(fit.points, (-1, count)), np.array(fit.runs)
         inside = ((points >= fit.box[0]) & (points <= fit.box[1])).all(axis=1)
         self._require(fit, int(inside.sum()), FEWEST_USABLE)
-        # In an earlier, wider box, a parameter can change the spread just by changing the level.
+        levels = runs[:first_wave, 0]
+        own = with_fitted_noise(fit.observed, levels, points[:first_wave]) if fit.has_chance else []
+        # In an earlier, wider box, a parameter can part the groups just by changing the level.
         rivals = points[inside] if last and fit.has_chance else None
-        errors = choose(fit.observed, runs[inside], runs[:first_wave, 0], rivals)
+        errors = choose(fit.observed, runs[inside], levels, rivals, own)
         found = posterior(fit.observed, points[inside], runs[inside], errors, last)
         fit.box = np.clip(found.region[:, :count], fit.box[0], fit.box[1])
         fit.observed = errors.narrowed(fit.observed, found.region[:, count:])

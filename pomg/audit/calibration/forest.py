@@ -12,6 +12,8 @@ from scipy.spatial import distance
 from pomg.kernel.fast import Array
 
 SMALLEST_LEAF = 5
+AT_END = 40  # the runs that stand for an end of a range
+USUAL = 0.95
 FOLDS, LANDMARKS = 5, 80
 VALLEY = 0.1  # between two modes, the density falls to this share of the lower one's
 SMALLEST_MODE = 0.08
@@ -29,7 +31,7 @@ class Forest:
     def __init__(
         self, shares: Array, courses: Array, spreads: Array, regress: bool, trees: int
     ) -> None:
-        self.shares = shares
+        self.shares, self._courses = shares, courses
         standard = (shares - shares.mean(axis=0)) / (shares.std(axis=0) + 1e-300)
         # Squares tell of variances, and of modes on both sides of the mean.
         targets = np.hstack([standard, standard**2 - 1])
@@ -46,6 +48,11 @@ class Forest:
         weights = (self._leaves[[row]] @ self._members).toarray()[0] + 1e-12
         if 0 <= row < len(weights):
             weights[row] = 0
+        if self._guesses is None:
+            # Beyond all runs, trees can send a row to the wrong extreme. The nearer half is kept.
+            order = np.linalg.norm(self._courses[:-1] - self._courses[row], axis=1).argsort()
+            before = weights[order].cumsum() - weights[order]
+            weights[order[before > weights.sum() / 2]] *= 1e-6
         return weights / weights.sum()
 
     def draw(self, row: int, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -61,6 +68,24 @@ class Forest:
             apart = rng.permutation(moved - moved.mean(axis=0))
             draws[inside] = moved + SMOOTHING * rng.standard_normal((len(moved), 1)) * apart
         return draws, modes
+
+    def beyond(self) -> Array:
+        """For the low and the high end of each parameter, whether the data point past it.
+
+        They do if their prediction lies farther out than is usual even for runs at that end.
+        """
+        count = self.shares.shape[1]
+        if self._guesses is None:
+            return np.ones((2, count), bool)
+        values, squares = self._guesses[:, :count], self._guesses[:, count:]
+        found = np.zeros((2, count), bool)
+        for end, sign in enumerate((-1, 1)):
+            outermost = np.argsort(sign * self.shares, axis=0)[-AT_END:]
+            # With a mode at each end, only the square can be predicted.
+            for guesses in sign * values, squares:
+                usual = np.take_along_axis(guesses, outermost, axis=0)
+                found[end] |= guesses[-1] > np.quantile(usual, USUAL, axis=0)
+        return found
 
     def _moved(self, picks: Array, row: int) -> Array:
         """The picked simulations' parameters, adjusted by regression to the row's summaries."""

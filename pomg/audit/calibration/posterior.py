@@ -31,6 +31,7 @@ class Posterior:
         coverage: For each column, how often the intervals of held-out simulations held their
             true values. It is None if that was not tested.
         widened: For each column, the factor by which the draws were spread to reach that coverage.
+        beyond: For the low and the high end of each column, whether the data point past it.
     """
 
     draws: Array
@@ -38,6 +39,7 @@ class Posterior:
     errors: ErrorModel
     coverage: Array | None = None
     widened: Array | None = None
+    beyond: Array | None = None
 
     @property
     def region(self) -> Array:
@@ -57,18 +59,24 @@ def posterior(
     """
     rng = np.random.default_rng(0)
     sizes = rng.random((len(points), len(errors.ranges)))
-    courses, spreads, is_odd = _summaries(observed, runs, errors, sizes, rng)
+    courses, spreads, is_odd = _summaries(observed, points, runs, errors, sizes, rng)
     trees = TREES if last else ROUGH_TREES
     forest = Forest(np.hstack([points, sizes]), courses, spreads, not is_odd, trees)
     draws, modes = forest.draw(-1, DRAWS, rng)
     if not last:
         return Posterior(_within(draws), modes, errors)
     coverage, widened = _test_coverage(forest, rng)
-    return Posterior(_within(_spread(draws, modes, widened)), modes, errors, coverage, widened)
+    draws = _within(_spread(draws, modes, widened))
+    return Posterior(draws, modes, errors, coverage, widened, forest.beyond())
 
 
 def _summaries(
-    observed: Observed, runs: Array, errors: ErrorModel, sizes: Array, rng: np.random.Generator
+    observed: Observed,
+    points: Array,
+    runs: Array,
+    errors: ErrorModel,
+    sizes: Array,
+    rng: np.random.Generator,
 ) -> tuple[Array, Array, bool]:
     """The summaries of the runs and the data, and whether the data are outliers among the runs."""
     seen = errors.apply(observed, runs, sizes, rng)
@@ -76,12 +84,24 @@ def _summaries(
     spreads = summaries.spreads(observed, seen, between=observed.groups > 1 and not errors.between)
     if errors.between:
         near = summaries.nearest(summaries.scaled(observed, sets), max(20, len(sets) // 10))
-        sets += between_groups(observed, own_variance(observed, seen[near]), len(sets), rng)
+        # Errors average out over rounds, so they cannot stand in for groups' lasting differences.
+        own = own_variance(observed, errors.expected(observed, runs[near], sizes[near]))
+        # A regression would know each of the few groups by its jitter, and undo its difference. So
+        # the part that looks like other values of the parameters is drawn apart from the rest.
+        one, other = (between_groups(observed, own, len(sets), rng) for _ in range(2))
+        sets += other + _along_parameters(observed, points, sets, one - other)
         if not errors.ranges:  # groups that differ more than runs do say little by their jitter
             spreads = spreads[:, :0]
     rows = summaries.scaled(observed, sets)
     is_odd = summaries.outlier_rank(rows[:-1], rows[-1]) > UNLIKE_ALL
     return summaries.components(rows), spreads, is_odd
+
+
+def _along_parameters(observed: Observed, points: Array, sets: Array, gaps: Array) -> Array:
+    """Project `gaps` on the directions in which the parameters move the data sets."""
+    scale = summaries.scales(observed, sets)
+    slopes = np.linalg.lstsq(points - points.mean(axis=0), sets - sets.mean(axis=0))[0]
+    return gaps / scale @ np.linalg.pinv(slopes / scale) @ slopes
 
 
 def own_variance(observed: Observed, runs: Array) -> Array:

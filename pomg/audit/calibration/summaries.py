@@ -10,15 +10,20 @@ COMPONENTS = 20
 
 
 def scaled(observed: Observed, sets: Array) -> Array:
-    """Stack the simulated data sets and the data, centered and with one scale for each series.
+    """Stack the simulated data sets and the data, centered and divided by their `scales`."""
+    return (np.vstack([sets, observed.mean]) - sets.mean(axis=0)) / scales(observed, sets)
+
+
+def scales(observed: Observed, sets: Array) -> Array:
+    """For each value, how much its series varies between the simulated data sets.
 
     A scale for each round would exaggerate the rounds in which little varies.
     """
-    rows = np.vstack([sets, observed.mean]) - sets.mean(axis=0)
+    found = np.ones(sets.shape[1])
     for series in observed.series:
         spread = np.subtract(*np.quantile(sets[:, series.at], [0.95, 0.05], axis=0))
-        rows[:, series.at] /= np.linalg.norm(spread) or 1
-    return rows
+        found[series.at] = np.linalg.norm(spread) or 1
+    return found
 
 
 def nearest(rows: Array, n: int) -> Array:
