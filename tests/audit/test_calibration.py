@@ -372,7 +372,7 @@ ADOPTION = {"speed": (0.3, 1.2), "cap": (0.3, 0.9)}
 
 def test_the_first_wave_does_not_take_a_short_noisy_series_for_exact():
     rng, rounds, widths = np.random.default_rng(0), [2, 4, 6, 9, 12], []
-    for _ in range(6):
+    for _ in range(16):
         share = adoption(rng, 0.7, 0.6)["share"][rounds] + 0.02 * rng.choice([-1, 1], 5)
         found = planted(adoption, pd.DataFrame({"round": rounds, "share": share}), ADOPTION)
         widths.append(np.ptp(found.estimates.loc[1, ["low", "high"]].to_numpy()))
@@ -388,6 +388,34 @@ def test_data_in_another_unit_are_out_of_reach(times):
     assert found.sentence.startswith("The model cannot reach the data")
     nearest = ADOPTION["cap"][times > 1]
     assert found.estimates.loc[1, ["low", "high"]].tolist() == pytest.approx([nearest] * 2, abs=0.3)
+
+
+def test_the_influenza_is_fitted_about_as_sharply_as_by_rejection_on_many_more_runs():
+    def school(rng, beta, gamma):
+        return planted_fits._sir(beta, gamma, rng.binomial, first=1, steps=10)
+
+    rng, ranges = np.random.default_rng(0), {"beta": (0.5, 4.0), "gamma": (0.1, 1.0)}
+    values = np.array([rng.uniform(*ends, 60_000) for ends in ranges.values()])
+    gaps = np.transpose(school(rng, *values)["ill"][1:]) - planted_fits.IN_BED
+    nearest = values[:, np.linalg.norm(gaps, axis=1).argsort()[:200]]
+    low, high = np.quantile(nearest, [0.05, 0.95], axis=1)
+    data = pd.DataFrame({"round": range(1, 15), "ill": planted_fits.IN_BED})
+    found = planted(school, data, ranges).estimates
+    assert (found.high - found.low < 1.5 * (high - low)).all()
+    assert ((low < found.estimate) & (found.estimate < high)).all()
+
+
+def test_a_parameter_that_the_data_leave_open_does_not_withhold_the_others(monkeypatch):
+    def model(rng, mean, idle):
+        return {"y": rng.normal(mean, 0.1, (16, *np.shape(mean)))}
+
+    def unlucky(forest, rng):
+        return np.array([0.9, 0.83]), np.ones(2)
+
+    monkeypatch.setattr("pomg.audit.calibration.posterior._test_coverage", unlucky)
+    data = pd.DataFrame({"round": range(16), "y": 1 + 0.1 * bell(16)})
+    found = planted(model, data, {"mean": (0.0, 2.0), "idle": (0.0, 1.0)}, errors="none")
+    assert (found.withheld, "leave idle unidentified" in found.sentence) == ("", True)
 
 
 def test_a_variance_beyond_its_range_is_not_put_down_to_an_error():

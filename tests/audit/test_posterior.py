@@ -51,16 +51,18 @@ def test_the_posterior_of_a_normal_mean_is_the_textbook_one():
 @pytest.mark.parametrize(("groups", "rounds"), [(1, 30), (4, 8), (4, 1)])
 def test_a_variance_has_its_textbook_posterior(groups, rounds):
     rng, n = np.random.default_rng(0), groups * rounds
-    shares, data = rng.random((1000, 1)), rng.normal(size=(groups, rounds))
-    data *= 0.4 / np.sqrt(np.mean(data**2))
-    found = fit(
-        observed(data), shares, shares[:, :, None] * rng.normal(size=(1000, groups, rounds))
-    )
+    intervals = []
+    for _ in range(8):
+        shares, data = rng.random((1000, 1)), rng.normal(size=(groups, rounds))
+        data *= 0.4 / np.sqrt(np.mean(data**2))
+        runs = shares[:, :, None] * rng.normal(size=(1000, groups, rounds))
+        found = fit(observed(data), shares, runs)
+        intervals.append(interval(found.draws[:, 0]))
+        assert not found.errors.ranges
     sigma = np.linspace(0.01, 1, 1000)
     exact = np.cumsum(sigma**-n * np.exp(-n * 0.4**2 / (2 * sigma**2)))
     ends = sigma[np.searchsorted(exact / exact[-1], [0.05, 0.95])]
-    assert interval(found.draws[:, 0]) == pytest.approx(ends, rel=0.12)
-    assert not found.errors.ranges
+    assert np.mean(intervals, axis=0) == pytest.approx(ends, rel=0.12)
 
 
 def test_no_error_takes_the_place_of_a_variance_beyond_its_range():
@@ -86,9 +88,9 @@ def test_data_of_a_shape_that_no_run_has_get_the_nearest_values(bend):
 @pytest.mark.parametrize("own_chance", [0.05, 0])
 def test_intervals_cover_with_an_error_that_the_model_lacks(own_chance):
     rng, rounds, covered = np.random.default_rng(0), np.linspace(0, 1, 12), []
-    shares = rng.random((200, 1))
-    sets = np.sin(shares + rounds) + own_chance * rng.normal(size=(200, 1))
-    for truth in rng.random(12):
+    for truth in rng.random(48):
+        shares = rng.random((200, 1))
+        sets = np.sin(shares + rounds) + own_chance * rng.normal(size=(200, 1))
         data = np.sin(truth + rounds) + own_chance * rng.normal() + rng.normal(0, 0.03, 12)
         low, high = interval(fit(observed(data), shares, sets, chance=False).draws[:, 0])
         covered.append(low <= truth <= high and high - low < 0.5)

@@ -23,6 +23,8 @@ SETS_SPREAD = 0.7  # the rank correlation at which a parameter counts as setting
 LONG_SERIES = 10
 COURSE_COMPONENTS = 2  # the principal components that describe a run's overall course
 POWERS = np.array([0, 1, 2])  # of the level, in the variance of even, Poisson and relative errors
+PLAUSIBLE = 0.99  # the chance that a default error is no larger than its range allows
+MOST_WEIGHED = 40  # values of a measure: the runs must outnumber them to give their covariance
 FLOOR = 0.05  # of the data's mean size: a value near 0 has an error too
 
 
@@ -166,30 +168,31 @@ def choose(
             continue
         bound = min(_bound(observed, measure, levels), _largest_noise(observed, runs, at, error))
         if bound > 0:
-            errors[measure] = replace(error, family=NORMAL, noise=(0, bound))
-            unnamed[measure] = _growth(observed, measure, seen, bound)
+            unnamed[measure], largest = _weigh(observed, at, seen, bound)
+            errors[measure] = replace(error, family=NORMAL, noise=(0, largest))
     return ErrorModel(errors, unnamed, between)
 
 
-def _growth(observed: Observed, measure: str, runs: Array, bound: float) -> Growth:
-    """Weigh the ways in which an error can grow, by where the data jump about more than runs."""
-    at = observed.measures[measure]
-    near = runs[nearest(np.vstack([runs, observed.mean])[:, at], max(len(runs) // 10, 20))]
-    level = near.mean(axis=0)
+def _weigh(observed: Observed, at: Array, runs: Array, bound: float) -> tuple[Growth, float]:
+    """How an error grows, and its largest plausible size, by a synthetic likelihood (Wood 2010).
+
+    The runs nearest to the data are taken as normal. An error shows in the directions in which
+    they hardly vary. The forest cannot learn that from few runs, and would blur every estimate.
+    """
+    near = runs[nearest(np.vstack([runs, observed.mean])[:, at], max(len(runs) // 4, 20))][:, at]
     floor = FLOOR * np.nanmean(np.abs(observed.table[:, at]))
-    growth = Growth(level[at], floor, np.ones(len(POWERS)) / len(POWERS))
-    shapes = np.zeros((len(POWERS), len(level)))
-    shapes[:, at] = growth.variance(level[at], POWERS[:, None])
-    sizes = np.linspace(0, bound, 21)[1:, None, None]
-    logs = np.zeros((len(sizes), len(POWERS)))
-    for series in (series for series in observed.series if series.measure == measure):
-        own = bends(series.rounds, (near - level)[:, series.at]).mean(axis=0)
-        squares = bends(series.rounds, (observed.mean - level)[series.at])
-        inner = series.at[1:-1]
-        variances = (own + sizes**2 * shapes[:, inner]) / observed.counts[inner]
-        # Neighboring bends share their values, so each counts half.
-        logs -= (np.log(variances) + squares / variances).sum(axis=-1) / 4
-    return growth._replace(chances=special.softmax(special.logsumexp(logs, axis=0)))
+    growth = Growth(near.mean(axis=0), floor, np.ones(len(POWERS)) / len(POWERS))
+    some = slice(None, None, -(-len(at) // MOST_WEIGHED))
+    shapes = (growth.variance(growth.level, POWERS[:, None]) / observed.counts[at])[:, some]
+    sizes, logs = np.linspace(0, bound, 41)[1:], []
+    for sd in np.sqrt(shapes):
+        own, axes = np.linalg.eigh(np.atleast_2d(np.cov(near[:, some] / sd, rowvar=False)))
+        gaps = ((observed.mean[at] - growth.level)[some] / sd) @ axes
+        variances = own.clip(0) + sizes[:, None] ** 2
+        logs.append(-(np.log(variances * sd**2) + gaps**2 / variances).sum(axis=1) / 2)
+    chances = special.softmax(logs)
+    largest = sizes[np.searchsorted(chances.sum(axis=0).cumsum(), PLAUSIBLE)]
+    return growth._replace(chances=chances.sum(axis=1)), float(largest)
 
 
 def _largest_noise(observed: Observed, runs: Array, at: Array, error: Error) -> float:

@@ -83,7 +83,8 @@ class Estimates:
                 for fit in self.fits
                 if fit.posterior.coverage is not None
             ]
-            short = [each < LEAST_COVERAGE for each in coverage]
+            # An unidentified parameter's interval is about the prior's, and cannot be widened.
+            short = (np.array(coverage) < LEAST_COVERAGE) & self.identified[:, at]
             if any(short):
                 return (
                     f"Even when widened, the intervals of {span.name} held the truth in only "

@@ -11,10 +11,11 @@ from scipy.spatial import distance
 
 from pomg.kernel.fast import Array
 
-SMALLEST_LEAF = 5
+SMALLEST_LEAF, LEAVES = 5, 100  # larger leaves lend weight to runs that are far from the data
 AT_END = 40  # the runs that stand for an end of a range
 USUAL = 0.95
-FOLDS, LANDMARKS = 5, 80
+FOLDS, LANDMARKS = 5, 160
+BANDWIDTH = 0.6  # of the bump around each landmark, over the runs' median squared distance
 VALLEY = 0.1  # between two modes, the density falls to this share of the lower one's
 SMALLEST_MODE = 0.08
 SMOOTHING = 0.3  # of a mode's standard deviation
@@ -108,7 +109,7 @@ def _guesses(targets: Array, courses: Array, spreads: Array) -> Array:
     n = len(targets)
     landmarks = courses[np.random.default_rng(0).permutation(n)[:LANDMARKS]]
     apart = distance.cdist(courses, landmarks, "sqeuclidean")
-    curves = np.exp(-apart / (2 * np.median(apart) + 1e-300))
+    curves = np.exp(-apart / (BANDWIDTH * np.median(apart) + 1e-300))
     inputs = np.hstack([courses, curves, spreads / 2, spreads**2 / 8])
     guesses = np.zeros((n + 1, targets.shape[1]))
     folds = np.random.default_rng(0).permutation(n) % FOLDS
@@ -126,7 +127,7 @@ def _leaves(inputs: Array, targets: Array, trees: int) -> sparse.csr_array:
     """For each row, the leaves that it falls into, in the trees that were grown without it."""
     from sklearn.ensemble import ExtraTreesRegressor
 
-    leaf = max(SMALLEST_LEAF, len(targets) // 50)
+    leaf = max(SMALLEST_LEAF, len(targets) // LEAVES)
     forest = ExtraTreesRegressor(
         trees, min_samples_leaf=leaf, bootstrap=True, max_samples=0.6, random_state=0
     )
