@@ -247,26 +247,66 @@ def test_the_records_of_mere_noise_are_not_still_moving(statistic):
     assert "moving" not in audit(noise, outcomes=outcomes, seeds=160, **TREATED).sentence
 
 
-@pytest.mark.parametrize(
-    ("outcome", "effect"),
-    [({"window": [0, 20]}, 7.5 / 21), ({"window": [10, 12]}, 0.45), ({"statistic": "sum"}, 7.5)],
-)
-def test_a_function_that_stops_early_keeps_its_last_value(outcome, effect):
-    # The treated arm gains 0.2 a round and stops at 1, for a sum of 18. The control's sum is 10.5.
-    def until_all_adopt(seed, treated=False, steps=20):
-        return np.arange(6) / 5 if treated else np.arange(steps + 1) / steps
+def until_all_adopt(seed, treated=False):
+    """Gains 0.2 a round if treated, and otherwise 0.05. It stops at 1."""
+    return np.linspace(0, 1, 6 if treated else 21)
 
-    found = audit(until_all_adopt, outcomes={"value": outcome}, seeds=2, checks=False, **TREATED)
+
+@pytest.mark.parametrize(
+    ("window", "effect"),
+    [([0, 20], (18 - 10.5) / 21), ([0, 40], (38 - 30.5) / 41), ([10, 12], 0.45), ([30, 40], 0)],
+)
+def test_a_function_that_stops_early_keeps_its_last_value_to_the_end_of_a_window(window, effect):
+    found = audit(until_all_adopt, outcomes={"value": {"window": window}}, seeds=2, **TREATED)
     assert found.effects[0].estimate == pytest.approx(effect)
 
 
-def test_a_function_that_is_set_to_be_shorter_is_not_padded():
-    def ones(seed, steps=20, n=20):
-        return np.ones(steps)
+def test_a_total_over_runs_of_uneven_length_says_so_in_the_headline():
+    found = audit(until_all_adopt, outcomes={"value": {"statistic": "sum"}}, seeds=2, **TREATED)
+    assert found.effects[0].estimate == pytest.approx(3 - 10.5)
+    assert "Runs last longer in one arm" in found.sentence
 
-    keys = {"outcomes": {"value": {"statistic": "sum"}}, "seeds": 2, "checks": False}
-    found = audit(ones, factors={"steps": [5, 20], "n": [10, 20]}, **keys)
-    assert [effect.estimate for effect in found.effects] == [5, 5, 20, 20]
+
+def weekly(seed, years=1):
+    return np.ones(52 * years)
+
+
+def test_a_shorter_design_of_a_function_is_not_padded():
+    outcomes = {"value": {"statistic": "sum"}}
+    found = audit(weekly, factors={"years": [1, 2]}, outcomes=outcomes, seeds=2)
+    assert [effect.estimate for effect in found.effects] == [52, 104]
+
+
+def test_a_window_past_the_end_of_all_of_a_functions_runs_is_refused():
+    with pytest.raises(pomg.PomgError, match="ends in round 60, but a run has 51"):
+        audit(weekly, outcomes={"value": {"window": [10, 60]}}, seeds=2)
+
+
+@pytest.mark.parametrize("salt", range(5))
+def test_an_outcome_of_0_or_1_is_seen_to_move(salt):
+    # Treated runs reach consensus sooner, but only 60% of them ever do.
+    def consensus(seed, treated=False, steps=15):
+        wait, luck = np.random.default_rng([seed, salt]).random(2)
+        when = -np.log(wait) * (8 if treated else 30) if luck < 0.6 or not treated else np.inf
+        return np.arange(steps + 1) > when
+
+    assert "still moving" in audit(consensus, margin=0.05, max_seeds=160, **TREATED).sentence
+
+
+def test_a_slow_steady_rise_is_no_running_total_if_another_design_has_levelled_off():
+    found = audit(late, factors={"pace": [2, 0.01]}, seeds=40, margin=0.1, **TREATED)
+    assert [effect.status for effect in found.effects] == ["positive", "negligible"]
+    assert found.verdict == "inconclusive"
+
+
+def test_longer_runs_without_a_value_do_not_show_rest():
+    def stock(rng, treated=False, steps=15):
+        left = 100 - (2 + treated) * rng.uniform(0.9, 1.1) * np.arange(steps + 1)
+        return np.where(left > 0, left, np.nan)
+
+    assert (
+        "still moving" in audit(stock, seeds=8, margin=1, undefined=["value"], **TREATED).sentence
+    )
 
 
 class Counted(Growth):

@@ -250,6 +250,16 @@ class Outcome(Component):
             raise unknown("outcome", source, measured)
         return {name: source}
 
+    def rounds_of(self, reached: int, longest: int) -> int:
+        """The rounds over which to read a run that had no planned length, and `reached` so many.
+
+        It keeps its last value to the end of a window, and a threshold that it missed counts as
+        later than the `longest` run. Otherwise the run is all that there is.
+        """
+        if self.timed:
+            return longest
+        return (self.window and self.window[1]) or reached
+
     def read(self, course: Sequence[float], rounds: int) -> dict[int, float]:
         """The values that this outcome rests on, by round. A run that ended stays as it was."""
         end = len(course) - 1

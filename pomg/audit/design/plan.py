@@ -243,6 +243,7 @@ class Plan:
     def _check_outcomes(self) -> None:
         lengths = (variant.player.rounds for variant in self.played)
         rounds = min((length for length in lengths if length is not None), default=math.inf)
+        self.check_windows(rounds)
         for name, outcome in self.outcomes.items():
             with self.study.at(*self.place_of(name)):
                 if name in (*RESERVED, *self.names):
@@ -250,18 +251,24 @@ class Plan:
                         f"The name {name!r} of an outcome is taken, by a factor or by the results.",
                         f'Rename it, as in [outcomes.result] with measure = "{name}".',
                     )
-                first, last = outcome.window or (0, 0)
-                if (last or first) > rounds:
-                    end = f"ends in round {last}" if last else f"starts in round {first}"
-                    raise PomgError(
-                        f"The window of {name!r} {end}, but a run has {rounds}.",
-                        "Move the window, or raise `rounds`.",
-                    )
                 finals = self.base.env.final_outcomes if isinstance(self.base, Scenario) else ()
-                if outcome.measure in finals and not outcome.is_final and first != rounds:
+                is_last = outcome.is_final or (outcome.window and outcome.window[0] == rounds)
+                if outcome.measure in finals and not is_last:
                     raise PomgError(
                         f"{outcome.measure!r} is taken only at the end, so it has no course.",
                         "Take its final value, or return it from `measure`.",
+                    )
+
+    def check_windows(self, rounds: float) -> None:
+        """Refuse a window that reaches past runs of so many rounds."""
+        for name, outcome in self.outcomes.items():
+            first, last = outcome.window or (0, 0)
+            if (last or first) > rounds:
+                end = f"ends in round {last}" if last else f"starts in round {first}"
+                with self.study.at(*self.place_of(name)):
+                    raise PomgError(
+                        f"The window of {name!r} {end}, but a run has {rounds}.",
+                        "Move the window, or raise the number of rounds.",
                     )
 
     def _check_events(self) -> None:

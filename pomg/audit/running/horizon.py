@@ -16,7 +16,6 @@ from pomg.audit.design.spec import CONTROL
 from pomg.audit.design.variant import Variant
 from pomg.audit.running.cost import Cost
 from pomg.audit.running.interim_analyses import Cells, Look
-from pomg.audit.running.lengths import last_rounds, length_settings
 from pomg.audit.running.movement import Movement, Sample
 from pomg.audit.running.play import Job, Run
 from pomg.audit.running.runner import Runner
@@ -29,7 +28,7 @@ from pomg.audit.stats.findings import Finding
 from pomg.audit.stats.result import Analysis
 from pomg.kernel.config.errors import PomgError
 
-WATCHED_SEEDS, LATER_SEEDS, UNSTOPPED_SEEDS = 60, 20, 3
+WATCHED_SEEDS, LATER_SEEDS, UNSTOPPED_SEEDS = 160, 20, 3
 STRETCHES = (4, 16)  # times the rounds
 MOST_WORK = 5 * CHEAP  # of a longer run
 # The rounds of a longer sample, as a multiple of those of the study's own runs. It is exceeded
@@ -51,8 +50,7 @@ class Horizon:
             for cell in cells
             for variant in cell.values()
         }
-        keys = (variant.key for variant in self.table.variants)
-        self._sample = Sample(self._runs, dict(zip(keys, self.table.rounds, strict=True)))
+        self._sample = Sample.of(cells, self._runs, 1)
         self._longer: dict[tuple[str, int], list[Run]] = {}
         self._length = ""  # the setting that has been seen to lengthen the runs
 
@@ -74,17 +72,19 @@ class Horizon:
         # A design that disagrees with the others may not have begun to move yet.
         if not suspected and read.analysis.verdict not in ("vanishes", "reverses"):
             return
-        moving, later = suspected if read.has_course(self._sample) else set(), None
+        moving, later = suspected if read.changing(self._sample) else set(), None
         for stretch in self._stretches:
             is_confirmed = later and not later.has_changed
             if is_confirmed and stretch > self._affordable:
                 break
-            longer = self._longer_runs(read.variants, stretch)
+            longer = self._longer_runs(read, stretch)
             if longer is None:
                 break
             still, elsewhere = read.moving(longer), read.elsewhere(self._sample, longer)
-            if not elsewhere and not (moving and still):
-                return  # it had come to rest by the last round
+            if not (elsewhere or moving):
+                return
+            if not (elsewhere or still) and read.has_rested(self._sample, longer):
+                return  # it came to rest within the last quarter
             try:
                 first, end = self._analyzed(read, longer)
             except PomgError:  # the outcome has no value there
@@ -96,9 +96,9 @@ class Horizon:
                 end,
                 stretch=stretch,
                 rounds=max(longer.rounds[key] for key in moving),
-                setting=self._setting(read, stretch),
+                setting=self._setting([v for v in read.variants if v.key in moving], stretch),
                 settled=not still,
-                settling=bool(moving - still),
+                settling=bool((moving | read.changing(longer)) - still),
             )
             if not still or later.accumulates:
                 break
@@ -112,15 +112,25 @@ class Horizon:
         """The last round that its runs can reach."""
         return self._sample.rounds[variant.key]
 
-    def _setting(self, read: Movement, stretch: int) -> tuple[str, int]:
-        """The setting that gave the longer runs, and its highest value among them."""
-        return self._length, stretch * max(v.player.setting(self._length) for v in read.variants)
+    def _setting(self, variants: Sequence[Variant], stretch: int) -> tuple[str, int]:
+        """The setting that gave the longer runs, and its highest value for these variants."""
+        return self._length, stretch * max(v.player.setting(self._length) for v in variants)
 
-    def _longer_runs(self, variants: Sequence[Variant], stretch: int) -> Sample | None:
+    def _lengths(self, variant: Variant) -> list[str]:
+        """The names of the settings that may give the variant its number of rounds."""
+        if variant.player.keyed:
+            return ["rounds"]
+        rounds = self._rounds(variant)
+        settings = variant.player.settings.items() if rounds else ()
+        return [name for name, v in settings if type(v) is int and v in (rounds, rounds + 1)]
+
+    def _longer_runs(self, read: Movement, stretch: int) -> Sample | None:
         """A sample of each variant's runs with `stretch` times the rounds, or None if one fails."""
+        variants = read.variants
         new = [variant for variant in variants if (variant.key, stretch) not in self._longer]
-        possible = [length_settings(variant, self._rounds(variant)) for variant in variants]
-        names = [name for name in possible[0] if all(name in own for own in possible)]
+        # Designs whose runs all end early do not show the setting, but they have it too.
+        names = list(dict.fromkeys(name for v in variants for name in self._lengths(v)))
+        names = [n for n in names if all(type(v.player.setting(n)) is int for v in variants)]
         if not names or stretch * self.cost.work > MOST_WORK:
             return None
         # A function's length is some setting of its own. Only a longer run shows which.
@@ -129,14 +139,12 @@ class Horizon:
             results = self.runner.try_out(list(jobs.values()), "Playing on")
             played = {key: _whole(results[job.key]) for key, job in jobs.items()}
             grew = (r.facts["rounds"] > self._rounds(v) for v in new for r in played[v.key])
-            if name == self._length or variants[0].player.rounds is not None or any(grew):
+            if name == self._length or self.plan.base.keyed or any(grew):
                 self._length = name
                 self._longer |= {(key, stretch): runs for key, runs in played.items()}
                 break
         longer = {v.key: self._longer.setdefault((v.key, stretch), []) for v in variants}
-        if not all(longer.values()):
-            return None
-        return Sample(longer, last_rounds(variants, lambda v: longer[v.key], stretch))
+        return Sample.of(read.designs, longer, stretch) if all(longer.values()) else None
 
     def _job(self, variant: Variant, length: str, stretch: int) -> Job:
         longer = variant.at({length: stretch * variant.player.setting(length)})
@@ -150,10 +158,10 @@ class Horizon:
         now, rows = read.analysis, []
         for at, design in enumerate(read.designs):
             for arm, variant in design.items():
-                first = read.values(self._sample, variant.key)
+                first = read.values(self._sample, variant)
                 rows += [
                     {"design": at, "arm": arm, "seed": seed, "first": first.get(seed), "end": end}
-                    for seed, end in read.values(longer, variant.key).items()
+                    for seed, end in read.values(longer, variant).items()
                 ]
         analyzed = partial(
             analyze,
@@ -179,6 +187,15 @@ class Horizon:
         frame = runs[[*names, "arm"]].assign(round=ends)[runs["arm"].isin([*read.designs[0]])]
         text = uneven_lengths(frame, "round", names, "arm", "round")
         if not text:
+            return
+        outcome = read.outcome
+        is_unplanned = any(variant.player.rounds is None for variant in read.variants)
+        if is_unplanned and outcome.is_open_ended and not (outcome.is_final or outcome.is_record):
+            text = (
+                f"Runs last longer in one arm, so {read.analysis.outcome} covers more rounds "
+                "there. To cover the same rounds, give the outcome a `window` with an end."
+            )
+            yield Finding("uneven-lengths", "caveat", text)
             return
         moves = self._moves_past_done(read)
         if moves:

@@ -16,6 +16,7 @@ from scipy import special
 from pomg.audit.design.outcomes import Outcome
 from pomg.audit.design.variant import Variant
 from pomg.audit.running.play import Run
+from pomg.audit.running.tables import rounds_read
 from pomg.audit.stats.result import Analysis
 
 LEAST_MOVE = 0.05  # of the whole range of a mean course, in the last quarter
@@ -28,10 +29,28 @@ _LAGS = (1 / 4, 1 / 8, 1 / 12, 0)
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Runs that succeeded, and the last round that they could reach, both by variant."""
+    """Runs that succeeded, and the last round of their design, both by variant.
+
+    Their planned length was multiplied by `stretch`.
+    """
 
     runs: Mapping[str, Sequence[Run]]
     rounds: Mapping[str, int]
+    stretch: int
+
+    @classmethod
+    def of(
+        cls, cells: Sequence[Mapping[str, Variant]], runs: Mapping[str, Sequence[Run]], stretch: int
+    ) -> "Sample":
+        """A model from outside pomg may set its own length, so its runs show the last round."""
+        rounds: dict[str, int] = {}
+        for cell in cells:
+            reached = (run.facts["rounds"] for v in cell.values() for run in runs[v.key])
+            longest = max(reached, default=0)
+            for variant in cell.values():
+                planned = stretch * variant.env.rounds if variant.player.keyed else longest
+                rounds[variant.key] = max(planned, rounds.get(variant.key, 0))
+        return cls(runs, rounds, stretch)
 
     def courses(self, key: str, series: str) -> pd.DataFrame:
         """A row for each round and a column for each seed. A run that ended stays as it was."""
@@ -62,24 +81,26 @@ class Movement:
     def variants(self) -> list[Variant]:
         return list({v.key: v for design in self.designs for v in design.values()}.values())
 
-    def values(self, sample: Sample, key: str) -> pd.Series:
+    def values(self, sample: Sample, variant: Variant) -> pd.Series:
         """The outcome of a variant's runs, by seed."""
-        runs = (run for run in sample.runs[key] if self.series in run.courses)
-        rounds = sample.rounds[key]
-        found = {run.seed: self.outcome.value(run.courses[self.series], rounds) for run in runs}
+        found, longest = {}, sample.rounds[variant.key]
+        for run in (run for run in sample.runs[variant.key] if self.series in run.courses):
+            rounds = rounds_read(variant, run, self.outcome, longest)
+            rounds *= 1 if variant.player.rounds is None else sample.stretch
+            found[run.seed] = self.outcome.value(run.courses[self.series], rounds)
         return pd.Series(found, dtype=float)
 
-    def has_course(self, sample: Sample) -> bool:
-        """Whether the series changes within any run. One that is taken at the end does not."""
-        courses = (sample.courses(variant.key, self.series) for variant in self.variants)
-        return any((each.max() > each.min()).any() for each in courses)
+    def changing(self, sample: Sample) -> set[str]:
+        """The variants whose series changes within a run. One that is taken at the end does not."""
+        courses = {v.key: sample.courses(v.key, self.series) for v in self.variants}
+        return {key for key, each in courses.items() if (each.max() > each.min()).any()}
 
     def moving(self, sample: Sample) -> set[str]:
         """The variants whose outcome moves in the last quarter of their runs.
 
         If the outcome has no course, any measure that moves counts.
         """
-        if not self.has_course(sample):
+        if not self.changing(sample):
             runs = (run for variant in self.variants for run in sample.runs[variant.key])
             measures = {name for run in runs for name in run.courses}
             return {key for name in measures for key in self._moving(sample, Outcome(), name, 0)}
@@ -90,14 +111,22 @@ class Movement:
 
     def elsewhere(self, sample: Sample, longer: Sample) -> set[str]:
         """The variants whose outcome is another in the longer runs."""
-        keys = [variant.key for variant in self.variants]
-        moves = {key: self.values(longer, key) - self.values(sample, key) for key in keys}
+        moves = self._moves(sample, longer)
         found = set()
         for key, base, share in self._tests(sample):
             own = moves[key] - moves[base] if base else moves[key]
             if self._is_significant(own, share * self._margin, lags=1):
                 found.add(key)
         return found
+
+    def has_rested(self, sample: Sample, longer: Sample) -> bool:
+        """Whether the longer runs show every arm within the margin of where it was."""
+        return all(
+            abs(each.mean()) <= self._margin for each in self._moves(sample, longer).values()
+        )
+
+    def _moves(self, sample: Sample, longer: Sample) -> dict[str, pd.Series]:
+        return {v.key: self.values(longer, v) - self.values(sample, v) for v in self.variants}
 
     @property
     def _margin(self) -> float:

@@ -14,7 +14,6 @@ from pomg.audit.design.outcomes import Outcome
 from pomg.audit.design.plan import RESERVED, Plan
 from pomg.audit.design.spec import CONTROL
 from pomg.audit.design.variant import Variant
-from pomg.audit.running.lengths import last_rounds
 from pomg.audit.running.play import Run
 from pomg.audit.running.runner import Runner
 from pomg.audit.stats.analysis import analyze_all
@@ -77,11 +76,15 @@ def tabulate(
     plan, chosen = runner.plan, [seeds[:count] for count in counts or [len(seeds)] * len(cells)]
     pairs = zip(cells, chosen, strict=True)
     runner.play(((variant, own) for cell, own in pairs for variant in cell.values()), what)
-    seeds_of = {v.key: own for cell, own in zip(cells, chosen, strict=True) for v in cell.values()}
-    played = [variant for cell in cells for variant in cell.values()]
-    last = last_rounds(played, lambda variant: runner.runs(variant, seeds_of[variant.key]))
-    if like:
-        last |= {v.key: rounds for v, rounds in zip(like.variants, like.rounds, strict=True)}
+    # A function has no planned length, so its runs must show how long one can be.
+    unplanned = (
+        run.facts.get("rounds", 0)
+        for cell, own in zip(cells, chosen, strict=True)
+        for variant in cell.values()
+        if variant.player.rounds is None
+        for run in runner.runs(variant, own)
+    )
+    longest = max(like.rounds if like else unplanned, default=0)
     rows: list[dict[str, Any]] = []
     facts, lengths, variants, gaps = [], [], [], []
     finals: dict[str, None] = {}
@@ -91,7 +94,6 @@ def tabulate(
     for design, cell, own in zip(designs, cells, chosen, strict=True):
         for arm, variant in cell.items():
             for run in runner.runs(variant, own):
-                rounds = last[variant.key]
                 measured = tuple(run.courses)
                 if measured not in sources:
                     sources[measured] = _sources(plan, measured)
@@ -101,13 +103,14 @@ def tabulate(
                 values = {name: course[-1] for name, course in run.courses.items()}
                 values |= dict.fromkeys(plan.outcomes, math.nan)
                 for name, (outcome, series) in sources[measured].items():
+                    rounds = rounds_read(variant, run, outcome, longest)
                     values[name] = outcome.value(run.courses[series], rounds)
                 ours = {"arm": arm, "seed": run.seed, "digest": run.digest, "error": run.error}
                 rows.append(values | design | ours)
                 facts.append(run.facts)
-                lengths.append(rounds)
+                lengths.append(longest if variant.player.rounds is None else variant.player.rounds)
                 variants.append(variant)
-                gaps.append(dict(_gaps(variant, run, sources[measured], rounds)))
+                gaps.append(dict(_gaps(variant, run, sources[measured], longest)))
     shown = dict(found)
     if not plan.outcomes:  # of those that nobody asked for, one without values is no error
         valued = {name for row in rows for name in found if math.isfinite(row.get(name, math.nan))}
@@ -121,6 +124,8 @@ def tabulate(
         found = found or {name: (outcome, outcome.source(name)) for name, outcome in asked.items()}
     else:
         _check(plan, rows, found, finals)
+        if len({each["rounds"] for each in facts if "rounds" in each}) == 1 and not like:
+            plan.check_windows(max(lengths))  # no run of a function ended early
     order = [*plan.outcomes.values()]
     found = dict(sorted(found.items(), key=lambda item: order.index(item[1][0]) if order else 0))
     columns = [*plan.names, "arm", "seed", *(found | shown | finals), "digest", "error"]
@@ -131,8 +136,14 @@ def tabulate(
     return Table(runs, designs, found, facts, lengths, variants)
 
 
+def rounds_read(variant: Variant, run: Run, outcome: Outcome, longest: int) -> int:
+    """The rounds over which an outcome reads a run."""
+    planned = variant.player.rounds
+    return outcome.rounds_of(run.facts["rounds"], longest) if planned is None else planned
+
+
 def _gaps(
-    variant: Variant, run: Run, sources: Mapping[str, tuple[Outcome, str]], rounds: int
+    variant: Variant, run: Run, sources: Mapping[str, tuple[Outcome, str]], longest: int
 ) -> Iterator[tuple[str, str]]:
     """For each outcome whose measure is NaN or infinite in the run, its name and an error."""
     for name, (outcome, series) in sources.items():
@@ -140,7 +151,7 @@ def _gaps(
             *variant.player.undefined,
             *run.facts.get("passing", ()),
         ):
-            used = outcome.read(run.courses[series], rounds)
+            used = outcome.read(run.courses[series], rounds_read(variant, run, outcome, longest))
             bad = [at for at, value in used.items() if not math.isfinite(value)]
             if bad:
                 found = f"The measure {series!r} is {used[bad[0]]} in round {bad[0]}."

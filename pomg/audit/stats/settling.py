@@ -155,7 +155,7 @@ def _compared(later: LongerRuns) -> tuple[str, bool, str]:
         return "speed", False, said
     if not later.has_moved:
         return "same-later", False, f"{what} stays as it was."
-    if "undecided" in ends:
+    if any(end == "undecided" and e.seeds for (_, end), e in zip(changes, judged, strict=True)):
         return "unclear-later", False, f"{what} is {size}, which so few seeds leave open."
     contrasts = {end for _, end in later.changes(contrasts=True)}
     if now.sensitivity == "sensitive" and contrasts == {"negligible"}:
