@@ -70,6 +70,14 @@ class Summary(NamedTuple):
             raise PomgError(
                 f"The column {self.column!r} is not one number for each agent.", "Choose another."
             )
+        choice = getattr(values, "labels", None)
+        if choice and not choice.countable and self.statistic not in ("max", "min"):
+            raise PomgError(
+                f"The column {self.column!r} holds the labels {choice.texts}, which have no "
+                f"{self.statistic}.",
+                f"Return the share of one label from `measure`, as in (state[{self.column!r}] == "
+                f"{choice.texts[0]!r}).mean(), or group another column by = {self.column!r}.",
+            )
         if self.by is None:
             return {self.name: float(summarize(values)) if len(ids) else math.nan}
         member, kind = state.read(self.by, ids), state.columns[self.by].kind
