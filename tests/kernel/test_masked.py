@@ -92,6 +92,8 @@ def test_a_mask_selects_nobody_for_a_value_that_they_lack(mask, rows):
         (lambda s: s["prices"].mean(axis=0)[1], 7),
         (lambda s: np.average(s["cash"], weights=s["stock"]), 250 / 70),
         (lambda s: (s["stock"] > s["cash"]).all(), True),
+        (lambda s: np.nanstd(s["stock"]) + np.nanmedian(s["stock"]), 5 + 35),
+        (lambda s: np.nanquantile(s["stock"], np.linspace(0, 1, 5))[1], 32.5),
         (lambda s: pd.Series(s["stock"]).mean(), 35),
         (lambda s: np.isnan(s["stock"].tolist()).sum(), 3),
     ],
@@ -111,6 +113,7 @@ def test_a_statistic_skips_those_who_lack_the_column(statistic, expected):
         "state['stock'] @ state['cash']",
         "np.concatenate([state['cash'], state['wage']])",
         "min(state['stock'])",
+        "set(state['size'])",
         "state['stock'][0] < 1",
         "state['cash'] += state['stock']",
         "state['cash'] = np.where(state['stock'] > 0, 1, 2)",
@@ -125,6 +128,40 @@ def test_a_statistic_skips_those_who_lack_the_column(statistic, expected):
 def test_every_other_use_of_a_value_that_an_agent_lacks_is_an_error(code):
     with pytest.raises(PomgError, match="whose role lacks the column"):
         played(lambda state: exec(code, {"state": state, "np": np}))
+
+
+@pytest.mark.parametrize("cash", [[0, 0, 0], [9, 9, 9], [0, 9, 0]])
+def test_a_joint_condition_is_counted_and_has_no_share_whatever_the_other_role_holds(cash):
+    state = pomg.Sim(Town()).state
+    state["cash"][:3] = cash
+    feed = state.neighbors(np.array([0]))
+    both = (state["size"] == "big") & (state["cash"] < 5)
+    assert both.sum() == np.count_nonzero(both) == 1
+    assert both[state["role"] == "firm"].mean() == 0.5
+    assert feed.sum((feed["size"] == "big") & (feed["cash"] < 5)).tolist() == [1]
+    for share in (
+        both.mean,
+        lambda: np.mean(~both),
+        lambda: (both & (state["cash"] >= 0))[1:].mean(),
+        lambda: ((state["size"] == "big") | (state["cash"] < 5)).mean(),
+        lambda: feed.mean((feed["size"] == "big") & (feed["cash"] < 5)),
+    ):
+        with pytest.raises(PomgError, match="unclear who counts"):
+            share()
+
+
+def test_a_condition_that_the_role_decides_works_as_any_mask():
+    def write(state):
+        large = (state["role"] == "firm") & (state["stock"] > 35)
+        state["seen"] = large
+        state["seen"] += 10 * large + np.select([large], [100], 0) + 1000 * large.cumsum()
+        state["cash"][large] = -1
+        large |= state["role"] == "worker"
+        return state.everyone[large].tolist()
+
+    sim, rows = played(write)
+    assert sim.state["seen"].tolist() == [0, 0, 0, 0, 1111] and sim.state["cash"][4] == -1
+    assert rows == [0, 1, 2, 4]
 
 
 def test_a_choice_with_gaps_is_no_index():

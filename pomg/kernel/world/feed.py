@@ -88,6 +88,8 @@ class Slots:
         return np.split(self._values(values), self._cuts()[1:-1]) if len(self) else []
 
     def sum(self, values: str | ArrayLike) -> Array:
+        if isinstance(values, Masked) and values.dtype == bool:  # a count, as of what it selects
+            values = np.asarray(values)
         feed, values = self._holding(self._numbers(values))
         *span, data = feed._source(values)
         if data.ndim == 1:
