@@ -15,6 +15,7 @@ from pomg.kernel.loop.sim import Sim
 from pomg.kernel.loop.watchers import Bookmark, Watcher
 from pomg.kernel.rules.columns import table_of
 from pomg.kernel.rules.families import AsPolicy
+from pomg.kernel.rules.labels import Labels
 from pomg.llm.session import MissingReply, Session
 from pomg.record import calls, inputs
 from pomg.record.answers import Answers
@@ -96,16 +97,17 @@ class Record(Stored):
         """Make each `Choice` column of a table a categorical, as in a `Sim`'s tables."""
         from pomg.kernel.loop.label_column import LabelColumn
 
-        for column, labels in self.manifest.get("labels", {}).items():
+        for full, labels in self.manifest.get("labels", {}).items():
             if name in ("states", "observations", "seen"):
-                column = heading(column)
-            elif table_of(column) == name.removeprefix("final_"):
-                column = column.removeprefix(f"{table_of(column)}.")
+                column = heading(full)
+            elif table_of(full) == name.removeprefix("final_"):
+                column = full.removeprefix(f"{table_of(full)}.")
             else:
                 continue
             # An event may have changed the labels since the start.
             if column in frame and frame[column].dropna().isin(labels).all():
-                frame[column] = LabelColumn.of(frame[column].to_numpy(object), labels)
+                known = Labels.of(tuple(labels), full)
+                frame[column] = LabelColumn.of(frame[column].to_numpy(object), known)
         return frame
 
     @property

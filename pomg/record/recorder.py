@@ -26,7 +26,7 @@ from pomg.record import answers, design, inputs, packing, tables, trust
 from pomg.record.calls import UNFINISHED, Calls
 from pomg.record.code import CodeCopy, copy_code, remove_code
 from pomg.record.folder import FORMAT, MANIFEST, Folder
-from pomg.record.rows import DETAIL, Rows, final_tables, measures
+from pomg.record.rows import DETAIL, Rows, final_tables, labels_by_column, measures
 from pomg.record.script import Diverged, Script, outside_row
 from pomg.record.stored import Stored
 
@@ -155,8 +155,7 @@ class Recorder(Watcher):
         }
         self._rows.labels = labels
         if labels:
-            choices = self.sim.state.env.all_labels
-            self._manifest["labels"] = {name: list(each.texts) for name, each in choices.items()}
+            self._manifest["labels"] = labels_by_column(self.sim)
         if setting("answers"):  # its past comes from another record's answers, and has no calls
             self._manifest["wording"] = "earlier"
         self._capture_code()

@@ -215,6 +215,18 @@ def measures(history: Iterable[tuple[Sequence[str], Array]]) -> pa.Table:
     return pa.concat_tables(stretches, promote_options="permissive")
 
 
+def labels_by_column(sim: Sim) -> dict[str, list[str]]:
+    """The labels of each `Choice`, without an action whose labels differ between stages."""
+    found: dict[str, set[tuple[str, ...]]] = {}
+    for brief in sim.briefs.values():
+        for name, kind in brief.actions.items():
+            table, each = ("aimed", kind.each) if isinstance(kind, PerSource) else ("actions", kind)
+            if isinstance(each, Choice):
+                found.setdefault(f"{table}.{heading(name)}", set()).add(each.labels)
+    actions = {name: [*labels.pop()] for name, labels in found.items() if len(labels) == 1}
+    return actions | {name: list(each.texts) for name, each in sim.state.env.all_labels.items()}
+
+
 def final_tables(state: State, labels: bool) -> dict[str, pa.Table]:
     """The agents, posts, ties that have columns, and the scenario's own tables, as they stand."""
     agents = table_columns(state, "agents", labels)

@@ -2,12 +2,15 @@
 
 import linecache
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
 
 import pomg
 from pomg import Choice, Number, PomgError, each, shown
+from pomg.audit.design.outcomes import Summary
+from pomg.io import open_record, recording
 from tests.kernel.test_each import agree, compiled, plain
 
 TRUTH, NUMBER = "used as a truth value", "used as a number"
@@ -158,6 +161,11 @@ def test_a_number_is_refused_on_arrays(code, name):
         ("np.add.at(counts := np.zeros(3), health, 1) or counts", [2, 1, 1]),
         ("[str(x) for x in sorted({*health})]", ["well", "ill", "immune"]),
         ("health.astype(int).mean()", 0.75),
+        ("np.maximum(health, 1) == 'ill'", [1, 1, 1, 0]),
+        ("np.minimum(health, 'ill') == 'ill'", [0, 0, 1, 1]),
+        ("health >= 'ill'", [0, 0, 1, 1]),
+        ("[x < 'immune' for x in health]", [1, 1, 1, 0]),
+        ("[x > 'working' for x in employed]", [0, 0, 0, 1]),
         ("employed == (employed.mean() < 0.5)", [0, 0, 0, 1]),  # as in an earlier tutorial
     ],
 )
@@ -189,6 +197,135 @@ def test_a_list_of_labels_is_an_action_and_a_column():
     assert sim.state["health"].tolist() == [2, 1, 0, 0]
 
 
+def test_what_a_generator_picks_keeps_its_labels():
+    found = []
+
+    def settle(self, state, rng):
+        generator, health = rng.generator("mix"), state["health"]
+        for picked in (
+            generator.permutation(health),
+            generator.permuted(health),
+            generator.choice(health, 4, replace=False),
+        ):
+            found.append((picked == "well").sum())
+        found.append(generator.choice(health[:2]) == "well")
+
+    pomg.run(game(settle=settle))
+    assert found == [2, 2, 2, True]
+
+
+def test_pythons_errors_call_it_a_label():
+    with pytest.raises(TypeError, match=r'concatenate str \(not "Label"\)'):
+        on_arrays("'is ' + health[0]")
+
+
+@pytest.mark.parametrize(
+    ("measure", "expected"),
+    [
+        (lambda values: Counter(values[:3]), {"well": 2, "ill": 1, "immune": 0}),
+        (lambda values: dict.fromkeys(np.unique(values), 5), {"well": 5, "ill": 5, "immune": 5}),
+    ],
+)
+def test_labels_name_measures(measure, expected):
+    env = game(measure=lambda self, state: measure(state["health"]))
+    outcomes = pomg.run(env, events=[pomg.Event(when="immune > 9", set={"rounds": 2})]).outcomes
+    assert outcomes == expected and {*map(type, outcomes)} == {str}
+
+
+def test_a_label_is_the_reason_for_a_failure():
+    state = pomg.Sim(game()).state
+    state.fail([0], state["health"][2])
+    assert [(type(reason), reason) for reason in state.failures] == [(str, "ill")]
+
+
+# In tables
+
+
+@pytest.fixture(scope="module", params=["agents", "table", "record"])
+def table(request, tmp_path_factory):
+    env = game(start=START | {"sharing": [0, 1, 1, 1], "out": [1, 2, 3, 4]})
+    if request.param == "record":
+        folder = tmp_path_factory.mktemp("choices") / "run"
+        with recording(env, folder) as recorder:
+            recorder.sim.play()
+        return open_record(folder).agents
+    return pomg.run(env).agents if request.param == "agents" else pomg.run(env).table("agents")
+
+
+def sharing_if_well(obs, rng):
+    return {"share": obs["health"] == "well"}
+
+
+def in_table(code, table, name):
+    return eval(code, {"np": np, "table": table, "name": name, "X": table[name]})
+
+
+@pytest.mark.parametrize(
+    "code",
+    cases("""X.astype(bool); [bool(x) for x in X]; np.where(X, 1, 0); X.apply(bool); X == True;
+    ~~X; X & (table.out > 0); [bool(row[name]) for _, row in table.iterrows()];
+    table.groupby("out")[name].any()"""),
+)
+def test_a_column_of_a_table_is_a_truth_value_where_a_label_is(table, code):
+    assert list(in_table(code, table, "sharing")) == [False, True, True, True]
+    for name in ("health", "safe", "employed"):
+        with pytest.raises(PomgError, match=TRUTH):
+            in_table(code, table, name)
+
+
+@pytest.mark.parametrize(
+    "code",
+    cases("""X.sum(); 4 * X.mean(); 4 * np.mean(X); sum(X); 4 - (1 - X).sum(); (X * X).sum();
+    (table.out * X > 0).sum(); table[[name]].sum()[name]; table.groupby("out")[name].mean().sum();
+    np.asarray(X, float).sum()"""),
+)
+def test_a_column_of_a_table_is_a_number_where_a_label_is(table, code):
+    assert in_table(code, table, "sharing") == 3 and in_table(code, table, "employed") == 1
+    for name in ("health", "safe"):
+        with pytest.raises(PomgError, match=NUMBER):
+            in_table(code, table, name)
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("X.astype(int)", [0, 0, 1, 2]),
+        ("X > 0", [0, 0, 1, 1]),
+        ("X >= 'immune'", [0, 0, 0, 1]),
+        ("[x == 1 for x in X]", [0, 0, 1, 0]),
+        ("X.map({0: 5, 1: 6, 2: 7})", [5, 5, 6, 7]),
+        ("X.map({'well': 2, 'ill': 0, 'immune': 1}) == 2", [1, 1, 0, 0]),
+        ("['is ' + x.upper() for x in X[2:]]", ["is ILL", "is IMMUNE"]),
+        ("X[3:].cat.remove_unused_categories() == 2", [1]),
+    ],
+)
+def test_a_column_of_a_table_has_texts_and_positions(table, code, expected):
+    assert list(in_table(code, table, "health")) == expected
+
+
+def test_a_recorded_action_is_a_choice_too(tmp_path):
+    env = game(actions={"share": COLUMNS["sharing"]}, scheduler="synchronous")
+    with recording(
+        env.replace(policy=sharing_if_well), tmp_path / "run", detail="actions"
+    ) as recorder:
+        recorder.sim.play()
+    assert open_record(tmp_path / "run").table("actions")["share"].astype(bool).sum() == 2
+
+
+def test_an_outcome_of_three_labels_is_told_what_a_study_can_do():
+    state = pomg.Sim(game()).state
+    assert Summary("mean", "sharing", None)(state) == {"mean of sharing": 0.75}
+    with pytest.raises(PomgError, match=r"from `measure`.*by = 'health'"):
+        Summary("mean", "health", None)(state)
+
+
+def test_a_gap_in_a_table_is_skipped_and_is_no_truth_value(table):
+    sharing = table["sharing"].where(table["out"] < 3)
+    assert sharing.mean() == 0.5 and not sharing[table["out"] != 2].any()
+    with pytest.raises(PomgError, match="gaps"):
+        sharing.astype(bool)
+
+
 # For one agent
 
 
@@ -215,6 +352,11 @@ def test_a_list_of_labels_is_an_action_and_a_column():
 def test_what_could_mislead_is_refused_for_one_agent(play, code, cause):
     with pytest.raises(PomgError, match=cause):
         play(for_one(code))
+
+
+def test_labels_order_by_position_for_one_agent():
+    code = "me.out = (me.health >= 'ill') + 10 * ('working' < me.employed)"
+    assert agree(for_one(code)).state["out"].tolist() == [0, 0, 1, 11]
 
 
 def test_a_position_indexes_orders_and_is_stored_for_one_agent():

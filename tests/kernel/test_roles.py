@@ -165,7 +165,7 @@ def test_every_table_holds_labels_that_also_answer_to_positions(tmp_path):
         assert party.value_counts().to_dict() == {"left": 1, "right": 2, "none": 0}
         with pytest.raises(PomgError, match="Did you mean 'right'"):
             party.eq("rihgt")
-        with pytest.raises(TypeError):
+        with pytest.raises(PomgError, match="used as a number"):
             party.mean()
     for posters in sim.table("posters"), record.table("posters"):
         assert sorted(posters["color"]) == ["blue", "blue", "red"]

@@ -123,7 +123,7 @@ class Results:
 
 def as_outcomes(measured: Mapping[str, Any]) -> dict[str, float]:
     try:
-        return {name: float(value) for name, value in measured.items()}
+        return {str(name): float(value) for name, value in measured.items()}
     except (AttributeError, TypeError, ValueError):
         raise PomgError(
             f"measure() returned {measured!r:.200}.",
@@ -159,7 +159,7 @@ def as_frame(state: State, table: str, columns: Mapping[str, Array]) -> "pd.Data
     for name, values in columns.items():
         labels = state.labels(full_name(table, name))
         if labels is not None:
-            converted[name] = LabelColumn.of(values, labels.texts)
+            converted[name] = LabelColumn.of(values, labels)
         else:
             converted[name] = values.tolist() if values.ndim > 1 else values
     return pd.DataFrame(converted)

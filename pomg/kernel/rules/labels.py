@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections import Counter
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -150,12 +151,22 @@ class _Countable(Option, int):
 class _Uncountable(Option):
     """Any other option. It is no `int`, since a float, `math` and NumPy take those unasked."""
 
-    def __float__(self, *_: Any) -> Any:
-        self.labels.check_number()
+    def __float__(self, *other: Any) -> Any:
+        if any(isinstance(value, str) for value in other):  # as in "is " + label
+            return NotImplemented
+        return self.labels.check_number()
+
+
+_Countable.__name__ = _Uncountable.__name__ = "Label"  # for Python's own error messages
 
 
 def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    return lambda self, other: compare(self.position, other)
+    def order(self: Option, other: Any) -> Any:
+        if isinstance(other, str):
+            other = self.labels.position(other)
+        return compare(self.position, other)
+
+    return order
 
 
 def _logic(name: str) -> Callable[..., Any]:
@@ -172,7 +183,7 @@ _BINARY = "add sub mul truediv floordiv mod divmod pow lshift rshift xor".split(
 for _name in (*_BINARY, *(f"r{name}" for name in _BINARY), "neg", "pos", "abs", "round", "trunc"):
     setattr(_Uncountable, f"__{_name}__", _Uncountable.__float__)
 for _name in ("lt", "le", "gt", "ge"):
-    setattr(_Uncountable, f"__{_name}__", _ordering(getattr(operator, _name)))
+    setattr(Option, f"__{_name}__", _ordering(getattr(operator, _name)))
 for _name in ("and", "rand", "or", "ror", "invert"):
     setattr(Option, f"__{_name}__", _logic(f"__{_name}__"))
 
@@ -192,6 +203,18 @@ def options(labels: Labels) -> tuple[Option, ...]:
 def as_real(value: Any) -> float:
     """A number, or the position of any option, for code that ranks by whichever column is named."""
     return float(int(value) if isinstance(value, Option) else value)
+
+
+def by_text(measured: Any) -> Any:
+    """Measures, with text for each name that is an `Option`."""
+    keys = (
+        [key for key in measured if isinstance(key, Option)] if isinstance(measured, dict) else []
+    )
+    if not keys:
+        return measured
+    # A Counter lists only what it has met, and a count of 0 must not become a missing value.
+    counted = [text for key in keys for text in key.labels.texts if isinstance(measured, Counter)]
+    return dict.fromkeys(counted, 0) | {str(name): value for name, value in measured.items()}
 
 
 def _option(labels: Labels, position: int) -> Option:

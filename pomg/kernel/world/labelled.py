@@ -11,6 +11,8 @@ from pomg.kernel.rules.labels import Labels, Option, options
 from pomg.kernel.rules.masked import Masked, complete
 
 _EQUALITY = (np.equal, np.not_equal)
+_EXTREMES = (np.maximum, np.minimum, np.fmax, np.fmin)
+_ORDERING = (np.less, np.less_equal, np.greater, np.greater_equal, *_EXTREMES)
 _LOGIC = (np.logical_not, np.logical_and, np.logical_or, np.logical_xor)
 _BITS = (np.invert, np.bitwise_and, np.bitwise_or)
 # These take the argument at this position as truth values.
@@ -114,11 +116,14 @@ class Labelled(np.ndarray):
         if Masked in map(type, inputs):
             return NotImplemented
         values = inputs[::2] if method in ("at", "reduceat") else inputs  # the second is an index
+        labels = None
         for labels in _all_labels(values):
             if ufunc in _EQUALITY:
                 inputs = tuple(positions(labels, x, comparing=True) for x in inputs)
                 break
-            if ufunc in _LOGIC or ufunc in _BITS:
+            if ufunc in _ORDERING:
+                inputs = tuple(positions(labels, x) if _is_text(x) else x for x in inputs)
+            elif ufunc in _LOGIC or ufunc in _BITS:
                 labels.check_truth()
             elif ufunc not in _WITHOUT_ARITHMETIC:
                 labels.check_number()
@@ -126,7 +131,11 @@ class Labelled(np.ndarray):
             more["out"] = tuple(map(_plain, more["out"]))
         if "where" in more:
             more["where"] = _plain(more["where"])
-        return getattr(ufunc, method)(*map(_plain, inputs), **more)
+        found = getattr(ufunc, method)(*map(_plain, inputs), **more)
+        picked = ufunc in _EXTREMES and method == "__call__" and found.dtype.kind == "i"
+        return (
+            with_labels(found, labels) if picked and {*_all_labels(values)} == {labels} else found
+        )
 
     def __array_function__(self, function: Any, types: Any, given: Any, named: Any) -> Any:
         if Masked in types:
@@ -205,6 +214,11 @@ def _keeping_labels(function: Any, given: Any, named: dict[str, Any]) -> Any:
     return with_labels(found, labels) if whole else found
 
 
+def _is_text(value: Any) -> bool:
+    """Whether this is a label as text, or an array of such."""
+    return isinstance(value, str) or (type(value) is np.ndarray and value.dtype.kind == "U")
+
+
 def _is_labels(values: Any) -> bool:
     return isinstance(values, str | Option) or _labels_of([values]) is not None
 
@@ -229,6 +243,19 @@ def _method_keeping_labels(name: str) -> Any:
 
 for _name in _METHODS:
     setattr(Labelled, _name, _method_keeping_labels(_name))
+
+
+class Generator(np.random.Generator):
+    """NumPy's generator, with the same draws. What it picks from a `Choice` keeps its labels."""
+
+    def choice(self, a: Any, *rest: Any, **named: Any) -> Any:
+        return with_labels(super().choice(a, *rest, **named), _labels_of([a]))
+
+    def permutation(self, x: Any, axis: int = 0) -> Any:
+        return with_labels(super().permutation(x, axis), _labels_of([x]))
+
+    def permuted(self, x: Any, **named: Any) -> Any:
+        return with_labels(super().permuted(x, **named), _labels_of([x]))
 
 
 def with_labels(values: Array, labels: Labels | None) -> Array:

@@ -9,6 +9,7 @@ from pomg.kernel.config.errors import PomgError
 from pomg.kernel.fast import Array
 from pomg.kernel.world import hashing
 from pomg.kernel.world.keys import name_key
+from pomg.kernel.world.labelled import Generator
 
 if TYPE_CHECKING:
     from pomg.kernel.world.state import State
@@ -131,7 +132,7 @@ class Rng:
         if first_mind:  # each group of newcomers has its own
             turn = state.arrays["key"][self._ids[:1]].tolist()
         key = name_key(state.seed, self._scope, name, state.moment, *turn)
-        return np.random.default_rng(key % 2**64)
+        return Generator(np.random.PCG64(key % 2**64))
 
     def take(self, which: ArrayLike) -> "Rng":
         """The same draws, for a mask or for positions of this batch."""

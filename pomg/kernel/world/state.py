@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from pomg.kernel.config.limits import check_limit
 from pomg.kernel.fast import Array
 from pomg.kernel.rules.columns import BUILT_IN, table_of
+from pomg.kernel.rules.labels import by_text
 from pomg.kernel.world import hashing, moving, places, posts
 from pomg.kernel.world.feed import Feed
 from pomg.kernel.world.initial import declarations, initialize
@@ -41,7 +42,7 @@ class State(TiedState):
 
     def measure(self) -> Mapping[str, Any]:
         """The scenario's outcomes as they are now."""
-        return self.env.measure(self)
+        return by_text(self.env.measure(self))
 
     # Feeds
 

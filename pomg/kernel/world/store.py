@@ -350,7 +350,7 @@ class Store:
 
     def fail(self, ids: ArrayLike, reason: str) -> None:
         """Record that these agents' actions failed. They learn why when they next act."""
-        rows = as_rows(ids)
+        rows, reason = as_rows(ids), str(reason)
         if len(rows):
             self["_ledger"][rows, STATUS] = self.code_of(reason)
             self.failures[reason] = self.failures.get(reason, 0) + len(rows)
