@@ -496,6 +496,12 @@ def test_a_heavy_tail_is_named_though_it_is_negated_or_shifted(times, plus):
     assert (found.verdict, "log scale" in found.next_step) == ("inconclusive", True)
 
 
+def test_a_rare_collapse_is_no_heavy_tail():
+    reach = np.where(np.arange(320) < 2, 0.01, 0.94 + 0.02 * bell(320))
+    found = one_design(reach, np.ones(320), margin=0.06)
+    assert (found.verdict, "heavy-tail" in codes(found)) == ("inconclusive", False)
+
+
 def test_log1p_is_refused_for_small_shares_which_it_would_call_negligible():
     shares = np.linspace(0, 0.01, 40)
     assert one_design(shares, shares / 2, scale="log1p", margin=0.1).verdict == "withheld"

@@ -79,7 +79,10 @@ def _log_advice(runs: np.ndarray, every: np.ndarray) -> str:
     if every.min() >= 0 and _suits_log1p(every) and _is_tamed(runs, np.log1p(runs)):
         return 'give the outcome scale = "log1p"'
     sizes = runs - runs.min() if _skew(runs) > 0 else runs.max() - runs
-    if sizes.any() and _is_tamed(sizes, np.log1p(sizes / np.median(sizes[sizes > 0]))):
+    usual = np.median(sizes[sizes > 0]) if sizes.any() else np.inf
+    # A few collapses are far from the rest too, but no tail leads out to them.
+    is_gradual = np.quantile(sizes, 0.95) > FURTHER * usual
+    if is_gradual and _is_tamed(sizes, np.log1p(sizes / usual)):
         return 'measure it as a size or a count that starts at 0, give it scale = "log1p"'
     return ""
 
