@@ -1,6 +1,6 @@
 """How often `calibrate` is right, on data whose parameters are known.
 
-    python benchmarks/planted_fits.py [CASE ...] [--data-sets 100] [--points 1000] [--first 6000]
+    python benchmarks/planted_fits.py [CASE ...] [--data-sets 100] [--points 1000] [--first 7000]
     python benchmarks/planted_fits.py --influenza
 
 Each data set is one run, at values drawn from the ranges. The checks of a fit were developed on
@@ -167,7 +167,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", help=f"by default all: {', '.join(CASES)}")
     parser.add_argument("--data-sets", type=int, default=100)
     parser.add_argument("--points", type=int, default=1000)
-    parser.add_argument("--first", type=int, default=6000, help="the first data set's seed")
+    parser.add_argument("--first", type=int, default=7000, help="the first data set's seed")
     parser.add_argument("--influenza", action="store_true")
     given = parser.parse_args()
     if given.influenza:

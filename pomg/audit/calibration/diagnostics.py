@@ -8,7 +8,6 @@ from scipy import linalg, special
 
 from pomg.audit.calibration import summaries
 from pomg.audit.calibration.errors import ErrorModel
-from pomg.audit.calibration.goodness_of_fit import LEVEL
 from pomg.audit.calibration.observed import Error, Observed, Series
 from pomg.kernel.fast import Array
 
@@ -17,6 +16,9 @@ CORRELATIONS = (0.6, 0.85)
 ODDS = 4  # how much likelier correlated errors must be than independent ones
 REPORTED = (0.5, 0.85)
 COPIES, NEAREST = 3, 500
+# The test's level for each of two kinds of whole counts. Data must pass it for both, so on planted
+# truth it errs in 1 to 7% of sound fits.
+LEVEL = 0.12
 
 
 def correlated(observed: Observed, points: Array, runs: Array, errors: ErrorModel) -> list[Series]:

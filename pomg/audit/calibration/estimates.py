@@ -260,7 +260,8 @@ class Estimates:
         """Whether the last wave still narrowed an interval much, or one had to be widened much."""
         count, widened = len(self.ranges), fit.posterior.widened
         before, after = (_widths(wave)[:count] for wave in fit.waves[-2:])
-        is_coarse = widened is not None and widened[:count].max() >= MUCH_WIDENED
+        known = after < UNIDENTIFIED * LEVEL
+        is_coarse = widened is not None and any(widened[:count][known] >= MUCH_WIDENED)
         return not fit.checks[0].ruled_out and (is_coarse or any(after < STILL_SHRINKING * before))
 
 

@@ -124,8 +124,6 @@ def _test_coverage(forest: Forest, rng: np.random.Generator) -> tuple[Array, Arr
         covered.append((low <= forest.shares[row]) & (forest.shares[row] <= high))
     coverage = np.mean(covered, axis=0)  # by widening and parameter
     enough = coverage >= LEVEL
-    # A shortfall that chance could well explain calls for no widening.
-    enough[0] = coverage[0] >= LEAST_COVERAGE
     enough[-1] = True
     chosen = enough.argmax(axis=0)
     return coverage[chosen, np.arange(len(chosen))], np.array(WIDENINGS)[chosen]
