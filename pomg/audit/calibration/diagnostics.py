@@ -16,9 +16,8 @@ CORRELATIONS = (0.6, 0.85)
 ODDS = 4  # how much likelier correlated errors must be than independent ones
 REPORTED = (0.5, 0.85)
 COPIES, NEAREST = 3, 500
-# The test's level for each of two kinds of whole counts. Data must pass it for both, so on planted
-# truth it errs in 1 to 7% of sound fits.
-LEVEL = 0.12
+SUSPECT = 0.4  # the chance of being partial from which counts are called so
+LEVEL = 0.2  # of whole counts may look as partial; more do if a parameter scales them
 
 
 def correlated(observed: Observed, points: Array, runs: Array, errors: ErrorModel) -> list[Series]:
@@ -112,6 +111,8 @@ def _looks_partial(observed: Observed, at: Array, runs: Array, errors: ErrorMode
     classifier = QuadraticDiscriminantAnalysis(reg_param=0.01, tol=0)
     kinds = np.repeat([0, 1, 2], each)
     ours = classifier.fit(rows[:-1], kinds).predict_proba(rows[-1:])[0, 0]
+    if ours < SUSPECT:
+        return False
     folds = GroupKFold().split(kinds, groups=np.concatenate(groups))
     theirs = cross_val_predict(classifier, rows[:-1], kinds, cv=folds, method="predict_proba")
     # Whole counts of either kind must seldom look as partial.
