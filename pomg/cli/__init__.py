@@ -1,5 +1,6 @@
 """The `pomg` command. Each subcommand is the function `command` of the module with its name."""
 
+import atexit
 import gc
 import io
 import os
@@ -80,7 +81,9 @@ def main(args: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe on Windows lacks most letters
         sys.stdout.reconfigure(errors="backslashreplace")
     # A full collection visits all that the libraries have loaded, which takes a fifth of a second.
-    gc.set_threshold(*gc.get_threshold()[:2], 100)
+    # So make them rare, and skip those at the exit.
+    gc.set_threshold(*gc.get_threshold()[:2], 300)
+    atexit.register(gc.freeze)
     usual = warnings.showwarning
 
     def show(message: Any, category: type[Warning], *where: Any, **more: Any) -> None:
