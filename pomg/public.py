@@ -62,7 +62,7 @@ PLUMBING = {
         "Model": "check_budget connection of paid",
         "Observation": "__init__",
         "Outcome": "by_round has_unit_of_series is_final is_open_ended is_record judged_texts of"
-        " read series source summary timed value window_to",
+        " read rounds_of series source summary timed value window_to",
         "Record": "__init__ checkpoint damage files_of moved part parts require_same rows script"
         " sources",
         "Recorder": "__init__ catch_up change opening require_empty start take_up",

@@ -556,6 +556,11 @@ class Absorbed(Growth):
         return bool((state["wealth"] == 6).all())
 
 
+def test_runs_that_end_by_themselves_may_be_allowed_any_number_of_rounds():
+    found = audit(Absorbed, rounds=10**12, treatment={"rate": 3}, outcome="wealth", seeds=2)
+    assert (found.verdict, "moving" in found.sentence) == ("negligible", False)
+
+
 def asking(obs, rng):
     return {"buy": 1}
 

@@ -55,7 +55,9 @@ class Sample:
     def courses(self, key: str, series: str) -> pd.DataFrame:
         """A row for each round and a column for each seed. A run that ended stays as it was."""
         runs = [run for run in self.runs[key] if series in run.courses]
-        values = np.empty((self.rounds[key] + 1, len(runs)))
+        # Runs that `done` ends may be allowed millions of rounds, in which nothing happens.
+        longest = max((run.facts["rounds"] for run in runs), default=0)
+        values = np.empty((min(self.rounds[key], 2 * longest + 2) + 1, len(runs)))
         for column, run in zip(values.T, runs, strict=True):
             course = run.courses[series]
             column[: len(course)], column[len(course) :] = course, course[-1]
@@ -147,8 +149,8 @@ class Movement:
     def _moving(self, sample: Sample, outcome: Outcome, series: str, margin: float) -> set[str]:
         moves, sizes = {}, {}
         for key in (variant.key for variant in self.variants):
-            courses, rounds = sample.courses(key, series), sample.rounds[key]
-            by_round = outcome.by_round(courses)
+            courses = sample.courses(key, series)
+            by_round, rounds = outcome.by_round(courses), len(courses) - 1
             lags = sorted({max(1, math.ceil(share * rounds)) for share in _LAGS if rounds > 1})
             moves[key] = by_round.iloc[-1] - by_round.iloc[[rounds - lag for lag in lags]]
             if not outcome.timed:  # a run that ended early has come to rest
